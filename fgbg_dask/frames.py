@@ -1,0 +1,72 @@
+"""Frames as every layer passes them around: the decoder's planes, upright."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+Seconds = NDArray[np.float64]
+
+
+def half(size: int) -> int:
+    """The chroma size that covers `size` luma pixels."""
+    return (size + 1) // 2
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Luma (time, y, x) and, unless grey, Cb and Cr (time, 2, half(y), half(x))."""
+
+    luma: Bytes
+    chroma: Bytes | None = None
+
+    @classmethod
+    def empty(cls, count: int, shape: tuple[int, int], *, colour: bool) -> Self:
+        """Room for `count` frames of `shape` (height, width), not initialised."""
+        height, width = shape
+        chroma = np.empty((count, 2, half(height), half(width)), np.uint8) if colour else None
+        return cls(np.empty((count, height, width), np.uint8), chroma)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width in luma pixels."""
+        return self.luma.shape[1], self.luma.shape[2]
+
+    def __len__(self) -> int:
+        return len(self.luma)
+
+    def __getitem__(self, times: slice | Indices | Flags) -> Self:
+        return type(self)(self.luma[times], None if self.chroma is None else self.chroma[times])
+
+    def __setitem__(self, times: slice | Indices | Flags, other: "Frames") -> None:
+        self.luma[times] = other.luma
+        if self.chroma is not None:
+            self.chroma[times] = other.chroma
+
+    def crop(self, rows: slice, columns: slice) -> Self:
+        """A view of one tile. Both slices have an even start and an explicit stop."""
+        chroma = self.chroma
+        if chroma is not None:
+            chroma = chroma[
+                ..., rows.start // 2 : half(rows.stop), columns.start // 2 : half(columns.stop)
+            ]
+        return type(self)(self.luma[:, rows, columns], chroma)
+
+
+class FrameReader(Protocol):
+    """Where the detector gets pixels: a decoder, an ingested store or an array.
+
+    `indices` increase and count from the start of the timeline. Both methods fill `out`, which is
+    contiguous and as long as `indices`, and return which frames are intact. They skip chroma when
+    `out` has none.
+    """
+
+    def read(self, indices: Indices, out: Frames) -> Flags:
+        """Frames to analyse. A call that continues the one before decodes nothing twice."""
+
+    def sample(self, indices: Indices, out: Frames) -> Flags:
+        """Scattered frames for the model. Whether one is intact depends on that frame alone."""

@@ -1,0 +1,1 @@
+"""Blocks, tiles, halos and the per-frame reductions. No files."""
