@@ -1,0 +1,1 @@
+"""Files to frames: sources -> indexing -> timeline -> reader. And frames to files: encoding."""

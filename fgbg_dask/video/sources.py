@@ -1,0 +1,186 @@
+"""Find the footage among the inputs, and fingerprint it without decoding anything."""
+
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from natsort import natsort_keygen, ns
+
+from fgbg_dask.errors import InputError
+
+VIDEO_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in re.findall(
+        r"\w+",
+        "mp4 m4v mov qt 3gp 3g2 mkv webm avi tlv divx ts mts m2ts m2t mpg mpeg m2v vob mod tod "
+        "flv f4v wmv asf ogv mxf nut y4m dv dav 264 h264 avc 265 h265 hevc ivf mjpg mjpeg",
+    )
+)
+IMAGE_SUFFIXES = tuple(
+    f".{suffix}" for suffix in re.findall(r"\w+", "png jpg jpeg bmp tif tiff webp pgm ppm pnm jp2")
+)
+# Hidden files, what file servers and desktops leave behind, thumbnails, and our own stores.
+_PASSED_OVER = re.compile(
+    r"(^|/)([.@]|[#$]recycle|lost\+found/)|\.zarr/|(?<![a-z])thumb(nail)?s?(?![a-z])", re.I
+)
+_FINGERPRINT_BYTES = 4096
+_natural = natsort_keygen(alg=ns.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One video or picture. It is the same file as long as name, size and digest are the same."""
+
+    name: str
+    url: str
+    size: int
+    digest: str
+
+    @property
+    def is_image(self) -> bool:
+        return self.name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def name_order(name: str) -> Any:
+    """The sort key that puts 2 before 10, whatever the letter case."""
+    return _natural(posixpath.splitext(name)[0]), name
+
+
+def is_remote(url: str) -> bool:
+    return "://" in url
+
+
+def public_url(url: str) -> str:
+    """`url` without the password or signed query that it may carry."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url) if is_remote(url) else url
+
+
+def open_source(url: str) -> BinaryIO:
+    if not is_remote(url):
+        return Path(url).open("rb")
+    filesystem, path = _filesystem(url)
+    return filesystem.open(path, "rb", block_size=1 << 22)
+
+
+def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
+    """The footage in `inputs`, in natural order, named from the folder that holds it all."""
+    if not inputs:
+        raise InputError("no input was given. Name a video, or a folder of videos or images.")
+    sizes: dict[str, int] = {}
+    folders = []
+    for given in inputs:
+        url = _absolute(os.fspath(given))
+        try:
+            folder, found = _list_remote(url) if is_remote(url) else _list_local(url)
+        except FileNotFoundError:
+            raise InputError(f"{public_url(os.fspath(given))} does not exist.") from None
+        except OSError as error:
+            raise InputError(f"{public_url(url)} cannot be read: {error}") from None
+        if not found:
+            raise InputError(
+                f"{public_url(url)} holds no videos or images. "
+                "A video with an unusual suffix is read if you name the file itself."
+            )
+        folders.append(folder.rstrip("/") + "/")
+        sizes |= found
+    root = os.path.commonprefix(folders).rfind("/") + 1
+    digests = _digests(sizes)
+    sources = [Source(public_url(url)[root:], url, sizes[url], digests[url]) for url in digests]
+    return sorted(sources, key=lambda source: name_order(source.name))
+
+
+def _absolute(url: str) -> str:
+    url = url.removeprefix("file://")
+    if is_remote(url):
+        return url.rstrip("/")
+    return Path(os.path.normpath(Path(url).expanduser().absolute())).as_posix()
+
+
+def _filesystem(url: str) -> tuple[Any, str]:
+    from fsspec import url_to_fs
+
+    try:
+        return url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"{public_url(url)} cannot be opened: {error}") from None
+
+
+def _footage(sizes: dict[str, int], folder: str) -> dict[str, int]:
+    """The videos among a folder's files or, if there are none, its pictures."""
+    kept = [name for name in sizes if not _PASSED_OVER.search(name)]
+    videos = [name for name in kept if name.lower().endswith(VIDEO_SUFFIXES)]
+    names = videos or [name for name in kept if name.lower().endswith(IMAGE_SUFFIXES)]
+    return {f"{folder}/{name}": sizes[name] for name in names}
+
+
+def _list_local(url: str) -> tuple[str, dict[str, int]]:
+    path = Path(url)
+    if path.is_dir():
+        return url, _footage(dict(_walk(path, "", frozenset())), url)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{url} is a pipe or a device. Save the footage to a file first.")
+    return posixpath.dirname(url), {url: path.stat().st_size}
+
+
+def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, int]]:
+    """Names and sizes below `folder`, following links except those that lead back up."""
+    if (real := folder.resolve()) in above:
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            name = prefix + entry.name
+            try:
+                if entry.is_file():
+                    yield name, entry.stat().st_size
+                elif entry.is_dir() and not _PASSED_OVER.search(f"{name}/"):
+                    yield from _walk(folder / entry.name, f"{name}/", above | {real})
+            except FileNotFoundError:
+                continue  # The recorder deleted it just now.
+
+
+def _list_remote(url: str) -> tuple[str, dict[str, int]]:
+    filesystem, path = _filesystem(url)
+    filesystem.invalidate_cache()
+    details = filesystem.info(path)
+    if details["type"] == "file":
+        return posixpath.dirname(public_url(url)), {url: details["size"]}
+    found = filesystem.find(path, detail=True)
+    sizes = {name[len(path) :].lstrip("/"): info["size"] for name, info in found.items()}
+    return public_url(url), _footage(sizes, url)
+
+
+def _ends(size: int) -> list[tuple[int, int]]:
+    """The byte ranges of a file's head and tail."""
+    length = min(size, _FINGERPRINT_BYTES)
+    return [(0, length), (size - length, size)] if size else []
+
+
+def _digests(sizes: dict[str, int]) -> dict[str, str]:
+    """A hash of each file's ends. It is empty if they cannot be read, which indexing reports."""
+    remote = [url for url in sizes if is_remote(url)]
+    with ThreadPoolExecutor(32) as pool:
+        digests = dict(zip(remote, pool.map(_digest, remote, map(sizes.get, remote)), strict=True))
+    return digests | {url: _digest(url, size) for url, size in sizes.items() if url not in digests}
+
+
+def _digest(url: str, size: int) -> str:
+    digest = hashlib.blake2b(digest_size=12)
+    try:
+        if is_remote(url):
+            filesystem, path = _filesystem(url)
+            for start, stop in _ends(size):
+                digest.update(filesystem.cat_file(path, start=start, end=stop))
+        else:
+            with open(url, "rb", buffering=0) as file:  # noqa: PTH123  Path() would double the cost.
+                for start, stop in _ends(size):
+                    file.seek(start)
+                    digest.update(file.read(stop - start))
+    except OSError:
+        return ""
+    return digest.hexdigest()

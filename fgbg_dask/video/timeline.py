@@ -1,0 +1,163 @@
+"""The frame table: every frame of a camera's files in one order, with its time. Pure."""
+
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fgbg_dask.errors import InputError
+from fgbg_dask.frames import Flags, Indices, Seconds
+from fgbg_dask.settings import Reading
+from fgbg_dask.video.index import LOST, NANOS, FileIndex, Geometry
+from fgbg_dask.video.placing import JOIN_NANOS, Placed, place
+from fgbg_dask.video.sources import Source
+
+__all__ = ["Geometry", "Timeline", "build_timeline"]
+
+_PAUSE_NANOS = 60 * NANOS  # A file that shows one frame for longer has a gap in it.
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The lists have one element per file, in time order, and the arrays one per frame."""
+
+    sources: list[Source]
+    indexes: list[FileIndex]
+    clocks: list[str]
+    """Where each file's time comes from: name, container, start, previous (file) or none."""
+    skipped: dict[str, str]
+    """The files that have no place in time, and why."""
+    geometry: Geometry
+    time: NDArray[Any]
+    """Strictly increasing: datetime64 in UTC if the wall clock is known, else timedelta64."""
+    source: NDArray[np.int32]
+    source_frame: Indices
+    source_seconds: Seconds
+    duration: Seconds
+    key: Flags
+    """Frames that are cheap to decode alone."""
+    recording: NDArray[np.int32]
+    lost: Flags
+    """Frames known to be damaged before decoding. An unreadable file has one."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def wall_clock(self) -> bool:
+        return self.time.dtype.kind == "M"
+
+    @property
+    def seconds(self) -> Seconds:
+        """Time from the first frame."""
+        return (self.time - self.time[0]).astype(np.int64) / NANOS
+
+    def recordings(self) -> list[tuple[int, int]]:
+        """Start and stop of each stretch of contiguous footage."""
+        starts = np.flatnonzero(np.diff(self.recording, prepend=-1)).tolist()
+        return list(pairwise([*starts, len(self)]))
+
+
+def build_timeline(
+    sources: Sequence[Source],
+    indexes: Sequence[FileIndex],
+    settings: Reading,
+    *,
+    geometry: Geometry | None = None,
+    breaks: Collection[str] = (),
+) -> Timeline:
+    """Lay the files end to end. A later file never changes the rows of earlier ones.
+
+    `geometry` keeps that of an existing store, and the files named in `breaks` start a recording.
+    """
+    if geometry is None and not any(index.readable for index in indexes):
+        raise unreadable(sources, indexes)
+    files, skipped = place(sources, indexes, settings)
+    frames = np.concatenate([file.index.frames for file in files])
+    counts = np.array([len(file.index) for file in files])
+    firsts = counts.cumsum() - counts
+    source = np.repeat(np.arange(len(files), dtype=np.int32), counts)
+    number = np.arange(len(frames)) - firsts[source]
+    within = np.round(number * (NANOS / settings.fps)) if settings.fps else frames["nanos"]
+    within = within.astype(np.int64)
+    start, earliest, step, opens = np.array(list(_join(files, settings, breaks)), np.int64).T
+
+    # A file that overlaps the one before keeps all its frames, at double speed until it is on time.
+    time = np.maximum(start[source] + within, earliest[source] + within // 2)
+    duration = np.diff(time, append=0)
+    duration[firsts + counts - 1] = step
+    paused = duration > np.maximum(_PAUSE_NANOS, 10 * step[source])
+    duration[paused] = step[source[paused]]
+    opening = np.r_[False, paused[:-1]]
+    opening[firsts] = opens
+    recording = (opening.cumsum() - 1).astype(np.int32)
+
+    kept = np.arange(len(time)) - np.flatnonzero(opening)[recording]
+    kept = np.flatnonzero(kept % settings.stride == 0)
+    return Timeline(
+        [file.source for file in files],
+        [file.index for file in files],
+        [file.clock for file in files],
+        skipped,
+        geometry or _geometry([*(file.index for file in files), *indexes], settings),
+        time[kept].view("m8[ns]" if files[0].start is None else "M8[ns]"),
+        source[kept],
+        number[kept],
+        within[kept] / NANOS,
+        duration[kept] * settings.stride / NANOS,
+        np.diff(frames["key"].cumsum()[kept], prepend=0) > 0,
+        recording[kept],
+        frames["packet"][kept] == LOST,
+    )
+
+
+def unreadable(sources: Sequence[Source], indexes: Sequence[FileIndex]) -> InputError:
+    others = f", nor can the other {len(sources) - 1}" if len(sources) > 1 else ""
+    return InputError(f"{sources[0].name} cannot be read ({indexes[0].problem}){others}.")
+
+
+def _join(
+    files: list[Placed], settings: Reading, breaks: Collection[str]
+) -> Iterator[tuple[int, int, int, bool]]:
+    """For each file: its start, the earliest time still free, its step, and if it opens a recording."""
+    end = files[0].start or 0
+    before: Placed | None = None
+    intervals: deque[int] = deque(maxlen=3)
+    for file in files:
+        step = round(NANOS / settings.fps) if settings.fps else file.index.step_nanos
+        start = end if file.start is None else file.start
+        if not file.source.is_image:
+            gap = start - end > max(JOIN_NANOS, 2 * step)
+            if before and start - end < -2 * JOIN_NANOS:
+                file.clock = "previous"
+            if before and (abs(start - end) < NANOS or (file.clock == "name" and not file.label)):
+                start = max(start, end) if gap else end  # Names round to whole seconds.
+            free = max(start + file.length, end + file.length // 2 + 1)
+        else:
+            start = end if settings.fps else max(start, end)
+            interval, free = start - end + step, start + step
+            gap = bool(intervals) and interval > max(JOIN_NANOS, 4 * max(intervals))
+            if before and not gap:
+                intervals.append(interval)
+            step = intervals[-1] if intervals else step
+        opens = before is None or gap or file.source.name in breaks or not _alike(before, file)
+        yield start, end, step, opens
+        before, end = file, free
+
+
+def _alike(before: Placed, file: Placed) -> bool:
+    one, other = before.index.geometry, file.index.geometry
+    if one is None or other is None:
+        return file.source.is_image  # One bad picture is a damaged frame, not a gap.
+    return (one.shape, one.full_range) == (other.shape, other.full_range)
+
+
+def _geometry(indexes: Sequence[FileIndex], settings: Reading) -> Geometry:
+    first = next(index.geometry for index in indexes if index.geometry)
+    height, width = (max(1, round(size * settings.scale)) for size in first.shape)
+    levels = first.levels and (settings.thermal_range or first.levels)
+    return replace(first, shape=(height, width), levels=levels)
