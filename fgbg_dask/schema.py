@@ -28,10 +28,18 @@ class Variable:
     dtype: str
     fill: Any
     long_name: str
+    compressed: bool = True
+
+    @property
+    def has_pixels(self) -> bool:
+        """Whether it holds a picture for each frame."""
+        return self.dims[0] == "time" and len(self.dims) > 2
 
     def shape(self, count: int, frame_shape: tuple[int, int]) -> tuple[int, ...]:
         """The array's shape for `count` frames of (height, width)."""
-        sizes = {"time": count, "y": frame_shape[0], "x": frame_shape[1], "edge": 4}
+        height, width = frame_shape
+        sizes = {"time": count, "y": height, "x": width, "edge": 4, "plane": 2}
+        sizes |= {"chroma_y": (height + 1) // 2, "chroma_x": (width + 1) // 2}
         return tuple(sizes[dim] for dim in self.dims)
 
 
@@ -55,3 +63,48 @@ DETECTED = {
 def detected_variables(fields: tuple[str, ...]) -> dict[str, Variable]:
     """What the detector gives for each frame, with the intermediate `fields` asked for."""
     return DETECTED | {name: Variable(PIXELS, "float32", np.nan, name) for name in fields}
+
+
+def result_variables(fields: tuple[str, ...]) -> dict[str, Variable]:
+    """What `run` stores for each frame."""
+    return detected_variables(fields) | {"resized": RESIZED}
+
+
+def ingested_variables(*, colour: bool) -> dict[str, Variable]:
+    """What `ingest` stores for each frame. Status 0 means that the frame is intact."""
+    planes = {"luma": LUMA, "chroma": CHROMA} if colour else {"luma": LUMA}
+    return planes | {"status": DETECTED["status"], "resized": RESIZED}
+
+
+def chunk_frames(shape: tuple[int, int]) -> int:
+    """Frames in a chunk of pixels: the power of two that comes to at most 32 MiB of mask."""
+    return min(256, 1 << max(0, (2**25 // (shape[0] * shape[1])).bit_length() - 1))
+
+
+RESIZED = Variable(("time",), "bool", False, "the frame had another size, and was scaled")
+LUMA = Variable(PIXELS, "uint8", 0, "luma", compressed=False)
+CHROMA = Variable(
+    ("time", "plane", "chroma_y", "chroma_x"), "uint8", 128, "Cb and Cr", compressed=False
+)
+SCENE = Variable(("scene_y", "scene_x", "rgb"), "uint8", 0, "a picture of the scene")
+
+TIMELINE = {
+    "time": Variable(("time",), "int64", 0, "time at which the frame starts"),
+    "duration": Variable(("time",), "float32", np.nan, "seconds for which the frame shows"),
+    "recording": Variable(("time",), "int32", -1, "number of the unbroken stretch of footage"),
+    "source": Variable(("time",), "int32", -1, "index into the file table"),
+    "source_frame": Variable(("time",), "int32", -1, "number of the frame in its file"),
+    "source_seconds": Variable(("time",), "float64", np.nan, "seconds from the start of its file"),
+    "key_frame": Variable(("time",), "bool", False, "the frame decodes on its own"),
+}
+
+FILES = {
+    "file_name": Variable(("file",), "str", "", "name within the input folder"),
+    "file_location": Variable(("file",), "str", "", "where the file was last seen"),
+    "file_size": Variable(("file",), "int64", 0, "size in bytes"),
+    "file_digest": Variable(("file",), "str", "", "hash of its first and last bytes"),
+    "file_start": Variable(("file",), "int64", 0, "time of its first frame in this store"),
+    "file_clock": Variable(("file",), "str", "", "where its time came from"),
+    "file_frames": Variable(("file",), "int64", 0, "frames that it has in this store"),
+    "file_reason": Variable(("file",), "str", "", "why some or all of it is not analysed"),
+}

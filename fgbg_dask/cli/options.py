@@ -1,0 +1,84 @@
+"""Command-line options, made from the fields of the settings."""
+
+from collections.abc import Callable, Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import click
+from pydantic.fields import FieldInfo
+
+from fgbg_dask.settings.base import Validated
+from fgbg_dask.settings.config import Config, load_config
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+METAVARS = {
+    "empty_scene": "PICTURE",
+    "empty_seconds": "START,END",
+    "ignore": "REGION",
+    "memory_limit": "SIZE",
+    "scheduler": "ADDRESS",
+    "start": "TIME",
+    "tile": "HxW",
+    "timezone": "ZONE",
+    "zones": "REGION",
+}
+
+config_option = click.option(
+    "--config",
+    metavar="FILE.toml",
+    callback=lambda context, option, path: load_config(path) if path else Config(),
+    help="Read options from this file. Those on the command line win.",
+)
+output_option = click.option(
+    "-o", "--output", required=True, metavar="STORE", help="The store to write: a path or a URL."
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Discard what the store holds and start again."
+)
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+
+
+def options_of(group: type[Validated]) -> Callable[[F], F]:
+    """An option for each field of `group`. Their values are checked when the group is built."""
+
+    def decorate(command: F) -> F:
+        for name, field in reversed(group.model_fields.items()):
+            command = _option(name, field)(command)
+        return command
+
+    return decorate
+
+
+def given(group: type[Validated], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `group` that the user typed."""
+    return {
+        name: options[name] for name in group.model_fields if options.get(name) not in (None, ())
+    }
+
+
+def _option(name: str, field: FieldInfo) -> Callable[[F], F]:
+    flag, kind = f"--{name.replace('_', '-')}", _bare(field.annotation)
+    text = field.description or ""
+    if field.default not in (None, ()):
+        text += f"  [default: {field.default}]"
+    if kind is bool:
+        return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
+    extra: dict[str, Any] = {}
+    metavar = {int: "N", float: "NUMBER"}.get(kind, "TEXT")
+    if get_origin(kind) is Literal:
+        metavar = "|".join(map(str, get_args(kind)))
+    elif get_origin(kind) is tuple and ... in get_args(kind):
+        extra["multiple"] = True
+        text += " May be repeated."
+    elif get_origin(kind) is tuple and name != "tile":
+        metavar = "LOW,HIGH"
+        extra["callback"] = lambda context, option, pair: pair and pair.split(",")
+    return click.option(flag, name, metavar=METAVARS.get(name, metavar), help=text, **extra)
+
+
+def _bare(kind: Any) -> Any:
+    """A type without its `Annotated` and `| None`."""
+    if get_origin(kind) in (Union, UnionType, Annotated):
+        return _bare(next(part for part in get_args(kind) if part is not NoneType))
+    return kind

@@ -1,0 +1,63 @@
+"""Whole chunks of the pixel arrays, straight from and to their files.
+
+Workers use this rather than Zarr's own reader and writer, which copy each chunk twice and cost more
+than decoding quiet footage does. `layout` declares the same codecs to Zarr.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numcodecs import Zstd
+from numpy.typing import NDArray
+
+from fgbg_dask.frames import Indices
+from fgbg_dask.schema import Variable, chunk_frames
+from fgbg_dask.store.location import Location
+
+ZSTD_LEVEL = 1
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """One pixel array of a store whose frames are `shape` (height, width)."""
+
+    location: Location
+    name: str
+    variable: Variable
+    shape: tuple[int, int]
+
+    def _key(self, chunk: int) -> str:
+        return f"{self.name}/c.{chunk}" + ".0" * (len(self.variable.dims) - 1)
+
+    def write(self, chunk: int, values: NDArray[Any]) -> None:
+        """Store a full, contiguous chunk. A mask without foreground takes no file."""
+        key = self._key(chunk)
+        if not self.variable.compressed:
+            self.location.write(key, values.data.cast("B"), durable=False)
+        elif values.dtype == bool and not values.any():
+            self.location.remove(key)
+        else:
+            self.location.write(key, Zstd(ZSTD_LEVEL).encode(values))
+
+    def read(self, chunk: int, out: NDArray[Any]) -> None:
+        """Fill `out` with a full chunk."""
+        data = self.location.read(self._key(chunk))
+        if data is None:
+            out[:] = self.variable.fill
+        elif self.variable.compressed:
+            Zstd().decode(data, out)
+        else:
+            out[:] = np.frombuffer(data, out.dtype).reshape(out.shape)
+
+    def read_frames(self, rows: Indices, out: NDArray[Any]) -> None:
+        """Fill `out` from an uncompressed array, reading only those frames. Row -1 is the fill."""
+        chunks, places = np.divmod(rows, chunk_frames(self.shape))
+        starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0))
+        for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
+            if rows[start] < 0:
+                out[start:stop] = self.variable.fill
+            else:
+                offset = int(places[start]) * out[0].nbytes
+                key = self._key(chunks[start])
+                self.location.read_into(key, offset, out[start:stop].data.cast("B"))

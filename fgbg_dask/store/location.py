@@ -1,0 +1,133 @@
+"""Where a store is: a local folder or an fsspec URL, with whole-file writes that are atomic."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import fsspec
+
+from fgbg_dask.errors import StoreError
+
+LEDGER_FOLDER = "fgbg_ledger"
+PARTIAL_FOLDER = f"{LEDGER_FOLDER}/partial"
+# Other processes write while we look, so a remembered listing would be wrong.
+REMOTE_OPTIONS = {"use_listings_cache": False}
+
+_SECRETS = re.compile(r"(?<=://)[^/\s:@]*(:[^\s@]*)?@|(://[^\s?]*)\?[^\s'\"]*")
+
+
+def public(text: object) -> str:
+    """`text` without the user, password and query of any URL in it."""
+    return _SECRETS.sub(r"\2", str(text))
+
+
+def absolute(url: str | os.PathLike[str]) -> str:
+    """A spelling that means the same to a worker with another working directory."""
+    text = os.fspath(url).removeprefix("file://")
+    return text.rstrip("/") if "://" in text else str(Path(text).expanduser().absolute())
+
+
+def resolve(url: str | os.PathLike[str]) -> tuple[Any, str]:
+    """The fsspec file system of `url`, and the path within it."""
+    url = absolute(url)
+    if "://" not in url:
+        return fsspec.filesystem("file"), url
+    try:
+        return fsspec.url_to_fs(url, **REMOTE_OPTIONS)
+    except (ImportError, ValueError) as error:
+        raise StoreError(public(f"{url} cannot be reached: {error}")) from None
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """The files of one store, by their keys. It prints without credentials."""
+
+    url: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "url", absolute(self.url))
+
+    def __repr__(self) -> str:
+        return public(self.url)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    def _at(self, key: str) -> tuple[Any, str]:
+        fs, path = resolve(self.url)
+        return fs, f"{path}/{key}".rstrip("/")
+
+    def exists(self, key: str = "") -> bool:
+        fs, path = self._at(key)
+        return bool(fs.exists(path))
+
+    def names(self, key: str = "") -> list[str]:
+        """What a folder holds; nothing if it is absent, and its own name if it is a file."""
+        fs, path = self._at(key)
+        try:
+            return sorted(name.rstrip("/").rpartition("/")[2] for name in fs.ls(path, detail=False))
+        except FileNotFoundError:
+            return []
+
+    def read(self, key: str) -> bytes | None:
+        """A whole file, or None if there is none."""
+        fs, path = self._at(key)
+        try:
+            return bytes(fs.cat_file(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def read_into(self, key: str, offset: int, out: memoryview) -> None:
+        """Fill `out` with the bytes of a file from `offset` on."""
+        fs, path = self._at(key)
+        if self.is_local:
+            with Path(path).open("rb") as file:
+                file.seek(offset)
+                count = file.readinto(out)
+        else:
+            data = fs.cat_file(path, offset, offset + len(out))
+            count = len(data)
+            out[:count] = data
+        if count != len(out):
+            raise OSError(f"{self}/{key} is cut short")
+
+    def write(self, key: str, data: bytes | memoryview, *, durable: bool = True) -> None:
+        """Replace a file in one step. If `durable`, a power cut cannot leave it half written."""
+        fs, path = self._at(key)
+        if not self.is_local:
+            fs.pipe_file(path, bytes(data))
+            return
+        partial = Path(self.url, PARTIAL_FOLDER, uuid4().hex)
+        for folder in (partial.parent, Path(path).parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def remove(self, key: str) -> None:
+        """Delete a file, if it is there."""
+        fs, path = self._at(key)
+        if self.is_local:
+            Path(path).unlink(missing_ok=True)
+        else:
+            fs.rm_file(path)
+
+    def remove_folder(self, key: str) -> None:
+        """Delete a folder and all in it, if it is there."""
+        fs, path = self._at(key)
+        if not self.is_local:
+            if found := fs.find(path):
+                fs.rm(found)
+        elif Path(path).exists():
+            shutil.rmtree(path)
