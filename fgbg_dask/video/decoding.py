@@ -100,7 +100,7 @@ class Decoder:
         return any(packet <= last and self._entry[packet] >= entry for packet in self._awaited)
 
     def _reaches(self, packet: int, entry: int) -> bool:
-        """Whether the present run leads to `packet`, with nothing needless or harmful on the way."""
+        """Whether the present run leads to `packet`, past nothing needless or harmful."""
         if not self._start <= entry < self._next or (self._faults and entry > self._start):
             return False
         coming = packet >= self._next or packet in self._awaited

@@ -12,7 +12,7 @@ import numpy as np
 from fgbg_dask.video.index import Table
 from fgbg_dask.video.sources import open_source, public_url
 
-_SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe"}
+_SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo", "mjpeg"}
 _READ_ON_BYTES = 1 << 16  # Closer than this, reading on is cheaper than seeking.
 
 
@@ -110,17 +110,20 @@ class PacketSource:
 
     def __init__(self, url: str, size: int, packets: Table, first: int) -> None:
         self._url, self._size, self._table, self._first = url, size, packets, first
+        self._next: int
+        self._seekable = True
         self._open()
 
     def get(self, number: int) -> av.Packet:
         """Packet `number` of the part. Seeking is never trusted: the index has to confirm it."""
         sizes = self._table["size"]
         ahead = number - self._next
-        if ahead == 0 or (ahead > 0 <= self._next and self._near(number)):
+        if ahead == 0 or (ahead > 0 and (not self._seekable or self._near(number))):
             packet = self._skip_to(number)
         else:
             packet = self._seek(number)
         if packet is None or packet.size != sizes[number]:
+            self._seekable = False
             self.close()
             self._open()
             packet = self._skip_to(number)
@@ -140,7 +143,7 @@ class PacketSource:
         self._stream, self._next = self.container.packets(), -self._first
 
     def _near(self, number: int) -> bool:
-        return bool(self._table["size"][self._next : number].sum() < _READ_ON_BYTES)
+        return self._next >= 0 and self._table["size"][self._next : number].sum() < _READ_ON_BYTES
 
     def _skip_to(self, number: int) -> av.Packet | None:
         return next(islice(self._stream, number - self._next, None), None)

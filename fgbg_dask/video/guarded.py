@@ -1,11 +1,12 @@
 """Index a file that crashes or hangs the decoder, by decoding it where that does no harm."""
 
-import multiprocessing
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import faulthandler
+import io
+import pickle
+import subprocess
+import sys
+from contextlib import closing, suppress
 from dataclasses import replace
-from multiprocessing.connection import Connection
-from typing import Any
 
 import numpy as np
 
@@ -15,88 +16,73 @@ from fgbg_dask.video.indexing import index_file
 from fgbg_dask.video.reader import Cursor
 from fgbg_dask.video.sources import Source
 
+_CHILD = (sys.executable, "-m", __name__)
 _PATIENCE_SECONDS = 120
 _INDEX_BYTES_PER_SECOND = 1e5
 _MOST_CRASHES = 20
 
 
-class _CrashError(Exception):
-    """The child process died or fell silent."""
-
-
 def index_guarded(source: Source) -> FileIndex:
     """Like `index_file`, but frames on which the decoder dies are marked as lost."""
-    try:
-        [index] = _in_child(_index, source, patience=source.size / _INDEX_BYTES_PER_SECOND)
-    except _CrashError:
-        return FileIndex(problem="it crashes the decoder")
-    reached, crashes = 0, 0
-    while index.readable:
-        try:
-            for number in _in_child(_decode, source, index, reached):
-                reached = number
+    index, frame = None, 0
+    for _ in range(_MOST_CRASHES):
+        task = pickle.dumps((source, index, frame))
+        child = subprocess.run(_CHILD, input=task, capture_output=True, check=False)
+        if not child.stdout:
+            raise OSError(f"no decoder could be started: {child.stderr.decode(errors='replace')}")
+        messages = io.BytesIO(child.stdout)
+        with suppress(EOFError):
+            while True:
+                if isinstance(message := pickle.load(messages), OSError):
+                    raise message
+                if isinstance(message, FileIndex):
+                    index = message
+                else:
+                    frame = message
+        if index is not None and child.returncode == 0:
+            return index
+        if index is None or source.is_image:
             break
-        except _CrashError:
-            crashes += 1
-            if source.is_image or crashes > _MOST_CRASHES:
-                return FileIndex(problem="it crashes the decoder")
-            index = _without_group(index, reached)
-            if (index.frames["packet"] == LOST).all():
-                return FileIndex(problem="it crashes the decoder")
-    return index
+        index = _without_group(index, frame)
+        if (index.frames["packet"] == LOST).all():
+            break
+    return FileIndex(problem="it crashes the decoder")
 
 
 def _without_group(index: FileIndex, frame: int) -> FileIndex:
-    """Lose all that is decoded from the same entry as `frame`: the decoder reads ahead."""
+    """Lose all that is decoded from the same entry as `frame`, since the decoder reads ahead."""
     packets, frames = index.packets.copy(), index.frames.copy()
     packets["broken"] |= packets["entry"] == packets["entry"][frames["packet"][frame]]
-    gone = spoiled(packets)
-    lost = packets["frame"][gone & (packets["frame"] != LOST)]
-    frames["packet"][lost], packets["frame"][gone] = LOST, LOST
+    gone = spoiled(packets) & (packets["frame"] != LOST)
+    frames["packet"][packets["frame"][gone]] = LOST
+    packets["frame"][gone] = LOST
     return replace(index, packets=packets, frames=frames, problem="part of it crashes the decoder")
 
 
-def _index(source: Source) -> Iterator[FileIndex]:
-    yield index_file(source)
+def _tell(message: object, patience_seconds: float = _PATIENCE_SECONDS) -> None:
+    """Report to the parent, and end this process if the next report takes too long."""
+    pickle.dump(message, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+    faulthandler.dump_traceback_later(patience_seconds, exit=True)
 
 
-def _decode(source: Source, index: FileIndex, start: int) -> Iterator[int]:
-    """Announce each frame from `start` on, then decode it."""
-    packets = index.frames["packet"]
-    track = Track.of(source, index, packets[packets != LOST])
-    with closing(Cursor()) as cursor:
-        for number in (start + np.flatnonzero(packets[start:] != LOST)).tolist():
-            yield number
-            cursor.frame(track, int(packets[number]) - track.first)
-
-
-def _in_child(work: Callable[..., Iterator[Any]], *arguments: Any, patience: float = 0) -> Any:
-    """What `work` yields in another process. Its exceptions are raised here."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_relay, args=(sender, work, arguments), daemon=True)
-    child.start()
-    sender.close()
+def work() -> None:
+    """The child's part: index if need be, then announce each frame before decoding it."""
+    source, index, start = pickle.load(sys.stdin.buffer)
+    _tell(start, _PATIENCE_SECONDS + source.size / _INDEX_BYTES_PER_SECOND)
     try:
-        while receiver.poll(_PATIENCE_SECONDS + patience):
-            if (message := receiver.recv()) is None:
-                return
-            if isinstance(message, Exception):
-                raise message
-            yield message
-        raise _CrashError
-    except EOFError:
-        raise _CrashError from None
-    finally:
-        child.kill()
-        child.join()
-        receiver.close()
+        if index is None:
+            _tell(index := index_file(source))
+        if index.readable:
+            packets = index.frames["packet"]
+            track = Track.of(source, index, packets[packets != LOST])
+            with closing(Cursor()) as cursor:
+                for frame in (start + np.flatnonzero(packets[start:] != LOST)).tolist():
+                    _tell(frame)
+                    cursor.frame(track, int(packets[frame]) - track.first)
+    except OSError as error:
+        _tell(error)
 
 
-def _relay(sender: Connection, work: Callable[..., Iterator[Any]], arguments: Any) -> None:
-    try:
-        for message in work(*arguments):
-            sender.send(message)
-    except Exception as error:
-        sender.send(error)
-    sender.send(None)
+if __name__ == "__main__":
+    work()

@@ -8,15 +8,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fgbg_dask.errors import StoreError
+
 NANOS = 10**9
 DEFAULT_STEP = NANOS // 25
 LOST = -1
+_VERSION = b"\1"
 
 Table = NDArray[np.void]
 # One row per packet, in decode order.
 PACKET = np.dtype(
     [
-        ("position", "i8"),  # In bytes; -1 if the demuxer does not tell.
+        ("position", "i8"),  # In bytes; -1 if unknown, or shared with the packet before.
         ("size", "i4"),
         ("stamp", "i8"),  # What to seek for, in the stream's time base.
         ("entry", "i4"),  # The packet at which decoding must start, or LOST.
@@ -81,16 +84,19 @@ class FileIndex:
         return len(self.frames)
 
     def to_bytes(self) -> bytes:
-        """A line of JSON, then each column as differences, which compress well."""
+        """A version byte, a line of JSON, and each column as differences, which compress well."""
         tables = self.frames, self.packets
         header = vars(self) | {"frames": len(self.frames), "packets": len(self.packets)}
         columns = [table[name] for table in tables for name in table.dtype.names or ()]
         steps = np.diff(np.concatenate(columns, dtype="<i8"), prepend=0)
-        return zlib.compress(json.dumps(header, default=vars).encode() + b"\n" + steps.tobytes())
+        line = json.dumps(header, default=vars).encode()
+        return _VERSION + zlib.compress(line + b"\n" + steps.tobytes())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        line, _, steps = zlib.decompress(data).partition(b"\n")
+        if data[:1] != _VERSION:
+            raise StoreError("the store's file index was written by another version of fgbg-dask.")
+        line, _, steps = zlib.decompress(data[1:]).partition(b"\n")
         values, cells = json.loads(line), np.frombuffer(steps, "<i8").cumsum()
         for name, dtype in (("frames", FRAME), ("packets", PACKET)):
             table = values[name] = np.empty(values[name], dtype)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import av
 import numpy as np
 
-from fgbg_dask.frames import Flags, Indices
+from fgbg_dask.frames import Flags, Indices, Seconds
 from fgbg_dask.video.bitstream import Sign
 from fgbg_dask.video.decoding import Decoder, Track, prepare
 from fgbg_dask.video.demuxing import Container, NoVideoError
@@ -66,7 +66,7 @@ def _gradual(found: Scan) -> Flags:
     return found.key & (found.signs & Sign.PREDICTED > 0)
 
 
-def _entries(found: Scan, place: np.ndarray) -> Indices:
+def _entries(found: Scan, place: Seconds) -> Indices:
     """The key frame before each packet, or the one before that where the picture looks past it."""
     keys = np.flatnonzero(found.key)
     group = found.key.cumsum() - 1
@@ -93,7 +93,7 @@ def _survey_length(found: Scan, codec: av.VideoCodecContext) -> int:
     return _TRIAL_PACKETS if hides_frames or (codec.has_b_frames and not found.ordered) else 0
 
 
-def _survey(source: Source, found: Scan, trial: int, strict: bool) -> np.ndarray | None:
+def _survey(source: Source, found: Scan, trial: int, strict: bool) -> Seconds | None:
     """Each packet's place in the order shown, by decoding. None if the trial shows nothing odd.
 
     Marks in `found` the packets that fail, and those that rightly give no frame.
@@ -111,7 +111,7 @@ def _survey(source: Source, found: Scan, trial: int, strict: bool) -> np.ndarray
                 packet.opaque = number
             try:
                 for frame in codec.decode(packet):
-                    if frame.opaque is not None:
+                    if isinstance(frame.opaque, int):
                         order.append(frame.opaque)
                         found.packets["broken"][frame.opaque] |= frame.is_corrupt
             except av.FFmpegError:
@@ -121,12 +121,13 @@ def _survey(source: Source, found: Scan, trial: int, strict: bool) -> np.ndarray
     place = np.full(count, np.nan)
     place[order] = np.arange(len(order))
     silent = np.isnan(place)
-    found.shown &= ~silent | spoiled(found.packets)
-    found.key &= found.shown
+    hidden = found.shown & silent & ~spoiled(found.packets)
+    found.shown &= ~hidden
+    found.key &= ~hidden
     return np.where(silent, np.nan_to_num(np.fmax.accumulate(place), nan=-1) + 0.5, place)
 
 
-def _tabulate(found: Scan, place: np.ndarray) -> FileIndex:
+def _tabulate(found: Scan, place: Seconds) -> FileIndex:
     packets, shown = found.packets, np.flatnonzero(found.shown)
     if not len(shown):
         raise NoVideoError("it holds no frames")
@@ -136,7 +137,8 @@ def _tabulate(found: Scan, place: np.ndarray) -> FileIndex:
     cheap = packets["entry"][order] == order
     frames = frame_table(np.where(lost, LOST, order), seconds, cheap & ~lost, found.step)
     if not found.complete:
-        frames = with_lost_frames(frames, found.step, max(0, found.promised_seconds - seconds[0]))
+        promised = found.promised_seconds and max(0, found.promised_seconds - seconds[0])
+        frames = with_lost_frames(frames, found.step, promised, cut=found.truncated)
     kept = np.flatnonzero(frames["packet"] != LOST)
     packets["frame"] = LOST
     packets["frame"][frames["packet"][kept]] = kept

@@ -31,7 +31,7 @@ def read_rgb(
     source, index, geometry = _open(url)
     converter = Converter(shape or geometry.shape, levels or geometry.levels)
     for frame in _frames(source, index, source_frames):
-        yield frame and converter.rgb(frame, index.orientation)
+        yield None if frame is None else converter.rgb(frame, index.orientation)
 
 
 def load_picture(url: str | os.PathLike[str], geometry: Geometry) -> Frames:

@@ -5,7 +5,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Colorspace, ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Frames
@@ -80,7 +80,8 @@ def _mapping(levels: tuple[int, int] | None) -> Bytes:
 
 def _plane(plane: av.video.plane.VideoPlane) -> Bytes:
     """A view of a plane without its padding."""
-    return np.ndarray((plane.height, plane.width), np.uint8, plane, 0, (plane.line_size, 1))  # type: ignore[call-overload]
+    padded = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
+    return padded[:, : plane.width]
 
 
 class Converter:
@@ -112,6 +113,7 @@ class Converter:
 
     def rgb(self, frame: av.VideoFrame, orientation: Orientation) -> Bytes:
         form = working_format(frame.format.name)
+        pixels: NDArray[Any]
         if form.startswith("gray"):
             pixels = np.dstack(3 * [self._grey(self._reformat(frame, form, orientation))])
         else:

@@ -69,7 +69,9 @@ def place(
     timed = [file for file in files if file.start is not None]
     _settle_repeated_hours(timed, zone)
     timed.sort(key=lambda file: file.start or 0)
-    _refuse_overlap([file for file in timed if file.index.readable and not file.source.is_image])
+    videos = [file for file in timed if not file.source.is_image]
+    _chain_parts(videos)
+    _refuse_overlap([file for file in videos if file.index.readable and file.start is not None])
     return timed, skipped
 
 
@@ -129,7 +131,16 @@ def _claim_metadata(files: list[Placed], settings: Reading, zone: ZoneInfo) -> b
 def _claim_created(file: Placed, zone: ZoneInfo) -> None:
     if file.index.created:
         file.claim("container", datetime.fromisoformat(file.index.created), zone)
-        file.label = file.source.name
+        camera = _CAMERA.search(file.source.name)
+        file.label = re.sub(r"\d+", "", file.source.name) + (camera[1] if camera else "")
+
+
+def _chain_parts(files: list[Placed]) -> None:
+    """Parts of one recording can all carry its start, in their folder's name or their metadata."""
+    for before, file in reversed(list(pairwise(files))):
+        shared = file.clock == "container" or not file.label
+        if shared and (file.start, file.label) == (before.start, before.label):
+            file.clock, file.start = "previous", None
 
 
 def _settle_repeated_hours(files: list[Placed], zone: ZoneInfo) -> None:
@@ -177,16 +188,11 @@ def _best_chain(files: list[Placed]) -> list[tuple[int, Placed]]:
 
 
 def _refuse_two_series(files: list[Placed]) -> None:
-    """Names such as cam1 and cam2, with times beside them, belong to different cameras."""
-    cameras: dict[str, str] = {}
-    for file in files:
-        name = file.source.name
-        if (match := _CAMERA.search(name)) and re.search(
-            r"\d", name[match.end() :].rpartition(".")[0]
-        ):
-            cameras.setdefault(match[1], name)
-    if len(cameras) > 1:
-        one, other, *_ = cameras.values()
+    """Names such as cam1 and cam2 are cameras, not a counter, if a number comes more than once."""
+    named = [(m[1], file.source.name) for file in files if (m := _CAMERA.search(file.source.name))]
+    cameras = dict(reversed(named))
+    if 1 < len(cameras) < len(named):
+        one, other, *_ = sorted(cameras.values())
         raise InputError(f"{one} and {other} seem to come from two cameras. {_ONE_CAMERA}")
 
 
@@ -206,7 +212,7 @@ def _refuse_overlap(files: list[Placed]) -> None:
         shorter = min(before.length, file.length)
         overlap = min((before.start or 0) + before.length - (file.start or 0), shorter)
         normal = max(NANOS, min(JOIN_NANOS, 0.9 * shorter), min(30 * NANOS, shorter / 2))
-        if overlap > normal and file.label != before.label:
+        if overlap > normal and (file.label != before.label or file.clock == "container"):
             raise InputError(
                 f"{before.source.name} and {file.source.name} cover the same "
                 f"{overlap / NANOS:.0f} s by the time in their "

@@ -68,7 +68,7 @@ class VideoReader:
             file = int(self._source[low])
             index = timeline.indexes[file]
             packets = index.frames["packet"][numbers[low:high]]
-            if (usable := packets != LOST).any():
+            if (usable := ~timeline.lost[start:stop][low:high]).any():
                 track = self._tracks[file] = Track.of(
                     timeline.sources[file], index, packets[usable]
                 )

@@ -1,4 +1,4 @@
-"""One demux pass over a video: its packets, their times, and the damage that shows without decoding."""
+"""One demux pass over a video: its packets, their times, and damage that shows undecoded."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from fgbg_dask.video.timing import continuous, usual_step
 
 _AVI_CHUNK_HEADER = 8
 _MATROSKA_FRAMING = 100  # More bytes than block and cluster headers put between two packets.
+_TIMED_AS_A_WHOLE = ("matroska", "flv")  # The header gives the length of the longest stream.
 _TS_PACKET_SIZES = (188, 192, 204)
 
 
@@ -66,7 +67,8 @@ def scan(container: Container, size: int) -> Scan:
     headless[-1] &= not cut
 
     packets = np.zeros(len(key), PACKET)
-    packets["position"], packets["size"] = position, length
+    packets["position"] = np.where(np.diff(position, prepend=-1) == 0, -1, position)
+    packets["size"] = length
     seek_by = np.where(np.isnan(dts) | (form in ("matroska", "mov")), stamps, dts)
     packets["stamp"] = np.nan_to_num(seek_by).clip(-(2**62), 2**62)
     packets["broken"] = malformed | headless | (missing_before & ~key)
@@ -92,7 +94,7 @@ def _demux(container: Container) -> tuple[Seconds, float]:
     codec = container.stream.codec_context
     inspect = Inspector(codec.name, codec.extradata or b"")
     rows, last_of_stream, reached, skipped = [], {}, None, 0
-    for packet in container.packets(every_stream=container.format == "matroska"):
+    for packet in container.packets(every_stream=container.format in _TIMED_AS_A_WHOLE):
         position = -1 if packet.pos is None else packet.pos
         skipped = max(skipped, position - (reached or position))
         reached = max(position, reached or 0) + packet.size
@@ -136,7 +138,7 @@ def _promised_seconds(
         slack = 1.5 * step if unread > 0 else max(1, 3 * step)
         indexed = unread == 0 and stream.duration == stream.frames
         return 0 if indexed or stream.frames * tick < last_frame + slack else stream.frames * tick
-    if container.format in ("matroska", "flv"):
+    if container.format in _TIMED_AS_A_WHOLE:
         promised = (container.av.duration or 0) / av.time_base
         if promised > max(last_frame + step, last_of_any) + max(0.5, 2 * step):
             return promised

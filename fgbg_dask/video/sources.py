@@ -89,7 +89,7 @@ def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
             )
         folders.append(folder.rstrip("/") + "/")
         sizes |= found
-    root = os.path.commonprefix(folders).rfind("/") + 1
+    root = os.path.commonprefix(folders).rfind("/") + 1  # noqa: RUF071  commonpath mangles URLs.
     digests = _digests(sizes)
     sources = [Source(public_url(url)[root:], url, sizes[url], digests[url]) for url in digests]
     return sorted(sources, key=lambda source: name_order(source.name))

@@ -123,7 +123,7 @@ def unreadable(sources: Sequence[Source], indexes: Sequence[FileIndex]) -> Input
 def _join(
     files: list[Placed], settings: Reading, breaks: Collection[str]
 ) -> Iterator[tuple[int, int, int, bool]]:
-    """For each file: its start, the earliest time still free, its step, and if it opens a recording."""
+    """Each file's start, the earliest time still free, its step, and if it opens a recording."""
     end = files[0].start or 0
     before: Placed | None = None
     intervals: deque[int] = deque(maxlen=3)
@@ -131,11 +131,9 @@ def _join(
         step = round(NANOS / settings.fps) if settings.fps else file.index.step_nanos
         start = end if file.start is None else file.start
         if not file.source.is_image:
-            gap = start - end > max(JOIN_NANOS, 2 * step)
-            if before and start - end < -2 * JOIN_NANOS:
-                file.clock = "previous"
-            if before and (abs(start - end) < NANOS or (file.clock == "name" and not file.label)):
-                start = max(start, end) if gap else end  # Names round to whole seconds.
+            if abs(start - end) < NANOS:  # Names and metadata round to whole seconds.
+                start = end
+            gap = not -2 * JOIN_NANOS <= start - end <= max(JOIN_NANOS, 2 * step)
             free = max(start + file.length, end + file.length // 2 + 1)
         else:
             start = end if settings.fps else max(start, end)

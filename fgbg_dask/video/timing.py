@@ -8,6 +8,7 @@ from fgbg_dask.video.index import FRAME, LOST, NANOS, Table, rising
 
 _LONGEST_SECONDS = 1e8
 _MOST_LOST = 500_000
+_REORDERED = 4
 
 
 def usual_step(seconds: Seconds, fallback: float) -> float:
@@ -16,14 +17,20 @@ def usual_step(seconds: Seconds, fallback: float) -> float:
     return float(np.clip(np.median(steps) if len(steps) else fallback, 1e-6, 86400))
 
 
+def _running_median(values: Seconds | Indices, radius: int) -> Seconds:
+    if not len(values):
+        return np.empty(0)
+    return np.median(sliding_window_view(np.pad(values, radius, "reflect"), 2 * radius + 1), axis=1)
+
+
 def continuous(seconds: Seconds, key: Flags, step: float) -> Seconds:
     """Each packet's time, with missing and wild ones replaced and restarted clocks joined up."""
     numbers = np.arange(len(seconds))
     known = np.isfinite(seconds)
     if not known.any():
-        return numbers * step
+        return numbers.astype(float) * step
     lead = np.interp(numbers, numbers[known], (seconds - numbers * step)[known])
-    around = np.median(sliding_window_view(np.pad(lead, 2, "reflect"), 5), axis=1)
+    around = _running_median(lead, 2)
     wild = np.abs(lead - around) > max(60, 100 * step)
     seconds = np.where(known & ~wild, seconds, np.where(wild, around, lead) + numbers * step)
     # A key frame is shown after all that was decoded before it, unless the clock was set back.
@@ -43,15 +50,18 @@ def frame_table(packets: Indices, seconds: Seconds, key: Flags, step: float) -> 
     return frames
 
 
-def with_lost_frames(frames: Table, step: float, promised_seconds: float) -> Table:
+def with_lost_frames(frames: Table, step: float, promised_seconds: float, *, cut: bool) -> Table:
     """Add lost frames in the holes beside damage, and up to the length that the header promised.
 
     A number that no honest file explains is replaced by a single frame, which still shows the loss.
     """
     nanos, lost = frames["nanos"], frames["packet"] == LOST
     spans = np.diff(nanos, append=round(min(promised_seconds, _LONGEST_SECONDS) * NANOS))
-    counts = np.maximum(1, np.round(spans / (step * NANOS))).astype(np.int64)
-    counts[:-1][~(lost[:-1] | lost[1:])] = 1
+    local = np.r_[_running_median(spans[:-1], 4), step * NANOS]  # The rate may vary.
+    counts = np.maximum(1, np.round(spans / local)).astype(np.int64)
+    suspect = lost[:-1] | lost[1:]
+    suspect[-_REORDERED:] |= cut  # Frames shown before the last ones may have been stored after.
+    counts[:-1][~suspect] = 1
     if counts.sum() - len(frames) > min(_MOST_LOST, 200 * len(frames)):
         counts = np.minimum(counts, 2)
         spans = np.minimum(spans, round(2 * step * NANOS))
