@@ -1,9 +1,10 @@
 """What counts as an event. These are chosen after a run, so no store depends on them."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any
 
-from pydantic import Field, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.settings.base import Validated
@@ -19,6 +20,13 @@ def parse_zones(value: Any) -> tuple[Region, ...]:
     return zones
 
 
+def _parse_area(value: Any) -> str:
+    text = str(value).replace(" ", "").removesuffix("px")
+    if not re.fullmatch(r"\d*\.?\d+%|0|[1-9]\d*(\.\d*)?", text):
+        raise ValueError("give a number of pixels, as in 50, or a share of the frame, as in 0.1%")
+    return text
+
+
 class EventSettings(Validated):
     """Where to look, and how much motion makes an event."""
 
@@ -27,10 +35,17 @@ class EventSettings(Validated):
         PlainValidator(parse_zones),
         PlainSerializer(lambda zones: {zone.label: zone.spelling for zone in zones}),
     ] = Field((), description=f"Look in this zone, as [NAME=]SHAPE: {SPELLINGS}.")
-    min_area: float | None = Field(
-        None, ge=1, description="Foreground pixels that make a frame active."
+    min_area: Annotated[str, BeforeValidator(_parse_area)] = Field(
+        "0.02%", description="Foreground that makes a frame active: pixels, or % of the frame."
     )
     min_duration: float = Field(0.2, ge=0, description="Seconds of activity that make an event.")
     merge_gap: float = Field(
         2.0, ge=0, description="Activity this many seconds apart, or less, is one event."
     )
+
+    def min_pixels(self, source_shape: tuple[int, int]) -> float:
+        """`min_area` in pixels of a source of this height and width."""
+        area = float(self.min_area.removesuffix("%"))
+        if self.min_area.endswith("%"):
+            area *= source_shape[0] * source_shape[1] / 100
+        return max(area, 1)
