@@ -61,7 +61,7 @@ class Decoder:
         self._source: PacketSource | None = None
         self._codec: av.VideoCodecContext
         self._start = self._next = 0
-        self._running = False
+        self._running = self._unused = False
         self._awaited: set[int] = set()
         self._held: dict[int, av.VideoFrame] = {}
         self._faults: set[int] = set()
@@ -69,13 +69,14 @@ class Decoder:
     def frame(self, packet: int, until: int | None = None) -> av.VideoFrame | None:
         """The frame in `packet`, or None if damaged. Packets after `until` will not be wanted."""
         entry, last = self._entry[packet], self._completed_by(packet)
-        if self._spoils(entry, last):
+        if self._start == entry and self._spoils(entry, last):
             return None
         if not self._reaches(packet, entry):
             self._restart(entry)
-        self._advance(packet, last, len(self._entry) if until is None else until)
-        if self._owes(entry, last) and not self._spoils(entry, last):
-            # A frame never came. A later packet may be to blame, so try without those.
+        self._advance(packet, last, len(self._entry) - 1 if until is None else until)
+        alone = self._unused and self._start == entry
+        if not alone if self._spoils(entry, last) else self._owes(entry, last):
+            # Packets before its entry or after its own may be to blame, so try without those.
             self.close()
             self._restart(entry)
             self._advance(packet, last, packet)
@@ -91,7 +92,7 @@ class Decoder:
 
     def _completed_by(self, packet: int) -> int:
         """An interlaced frame can have its second field in a packet of its own."""
-        return packet + (self._frame[packet + 1 : packet + 2] == [LOST])
+        return packet + (not self._ends_run[packet + 1] and self._frame[packet + 1] == LOST)
 
     def _spoils(self, entry: int, last: int) -> bool:
         return any(fault <= last and self._entry[fault] >= entry for fault in self._faults)
@@ -109,6 +110,7 @@ class Decoder:
     def _restart(self, entry: int) -> None:
         if self._faults:
             self.close()  # Damage can leave state in a decoder that flushing does not clear.
+        self._unused = self._source is None
         if self._source is None:
             track = self.track
             self._source = PacketSource(

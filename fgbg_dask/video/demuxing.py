@@ -93,7 +93,8 @@ class Container:
 
     def packets(self, *, every_stream: bool = False) -> Iterator[av.Packet]:
         """From the current position up to the end, or to data that the demuxer cannot pass."""
-        with suppress(av.FFmpegError):
+        # PyAV raises IndexError at the end of a file in which a new stream has appeared.
+        with suppress(av.FFmpegError, IndexError):
             for packet in self.av.demux() if every_stream else self.av.demux(self.stream):
                 self._file.check()
                 if packet.size:

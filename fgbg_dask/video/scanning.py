@@ -101,7 +101,7 @@ def _demux(container: Container) -> tuple[Seconds, float]:
         last_of_stream[packet.stream_index] = packet
         if packet.stream_index == container.stream.index:
             flags = packet.is_keyframe, packet.is_discard, packet.is_corrupt
-            signs = inspect(memoryview(packet))  # type: ignore[arg-type]
+            signs = inspect(bytes(packet))
             rows.append((position, packet.size, packet.pts, packet.dts, *flags, signs, skipped))
             skipped = 0
     if not rows:
