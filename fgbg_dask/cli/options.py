@@ -30,13 +30,26 @@ config_option = click.option(
     callback=lambda context, option, path: load_config(path) if path else Config(),
     help="Read options from this file. Those on the command line win.",
 )
-output_option = click.option(
-    "-o", "--output", required=True, metavar="STORE", help="The store to write: a path or a URL."
-)
-overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Discard what the store holds and start again."
-)
-quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+
+
+def work_options(command: F) -> F:
+    """The options of every command that brings stores up to date."""
+    for flags, text in (
+        (("-q", "--quiet"), "Show no progress."),
+        (("--dry-run",), "Estimate the frames, time, disk and memory, and write nothing."),
+        (("--overwrite",), "Discard stored results and start again."),
+    ):
+        command = click.option(*flags, is_flag=True, help=text)(command)
+    return command
+
+
+def store_options(command: F) -> F:
+    """The arguments of a command that turns inputs into one store."""
+    inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+    output = click.option(
+        "-o", "--output", required=True, metavar="STORE", help="The store to write: a path or URL."
+    )
+    return inputs(output(config_option(work_options(command))))
 
 
 def options_of(group: type[Validated]) -> Callable[[F], F]:
@@ -50,11 +63,14 @@ def options_of(group: type[Validated]) -> Callable[[F], F]:
     return decorate
 
 
+def typed(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
 def given(group: type[Validated], options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options of `group` that the user typed."""
-    return {
-        name: options[name] for name in group.model_fields if options.get(name) not in (None, ())
-    }
+    """The options of `group` that the user gave."""
+    return {name: value for name, value in typed(options).items() if name in group.model_fields}
 
 
 def _option(name: str, field: FieldInfo) -> Callable[[F], F]:

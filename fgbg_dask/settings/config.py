@@ -25,12 +25,34 @@ class Config:
     execution: dict[str, Any] = field(default_factory=dict)
     events: dict[str, Any] = field(default_factory=dict)
 
+    def overridden(self, values: Mapping[str, Any], folder: Path = Path()) -> "Config":
+        """With these values too, each in its group, checked. Relative paths count from `folder`."""
+        homes = {name: group for group, model in GROUPS.items() for name in model.model_fields}
+        values = plain_names(values)
+        groups = {group: dict(given) for group, given in vars(self).items()}
+        if values.keys() & {"workers", "scheduler"}:  # Each takes the place of the other.
+            groups["execution"] |= {"workers": None, "scheduler": None}
+        for name, value in values.items():
+            if name not in homes:
+                close = get_close_matches(name, homes, n=1)
+                hint = f" Did you mean {close[0]!r}?" if close else ""
+                raise SettingsError(f"there is no setting named {name!r}.{hint}")
+            if name in ("ignore", "zones"):
+                value = parse_regions(value, folder)
+            elif name == "empty_scene" and isinstance(value, str | PathLike):
+                value = located(str(value), folder)
+            groups[homes[name]][name] = value
+        for group, model in GROUPS.items():
+            if groups[group]:
+                model(**groups[group])
+        return Config(**groups)
+
 
 def load_config(path: str | PathLike[str]) -> Config:
     """A settings file, checked. Paths in it count from its own folder."""
     table = read_toml(Path(path))
     try:
-        return sort_values(table, Path(path).parent)
+        return Config().overridden(table, Path(path).parent)
     except SettingsError as error:
         raise SettingsError(f"in {path}, {error}") from None
 
@@ -55,25 +77,6 @@ def plain_names(table: Mapping[str, Any]) -> dict[str, Any]:
     if len(plain) < len(table):
         raise SettingsError(f"one of {', '.join(table)} is given twice, in two spellings.")
     return plain
-
-
-def sort_values(table: Mapping[str, Any], folder: Path = Path()) -> Config:
-    """Check each value and put it in its group. Relative paths count from `folder`."""
-    homes = {name: group for group, model in GROUPS.items() for name in model.model_fields}
-    config = Config()
-    for name, value in plain_names(table).items():
-        if name not in homes:
-            close = get_close_matches(name, homes, n=1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise SettingsError(f"there is no setting named {name!r}.{hint}")
-        if name in ("ignore", "zones"):
-            value = parse_regions(value, folder)
-        elif name == "empty_scene" and isinstance(value, str | PathLike):
-            value = located(str(value), folder)
-        getattr(config, homes[name])[name] = value
-    for group, model in GROUPS.items():
-        model(**getattr(config, group))
-    return config
 
 
 def located(path: str, folder: Path) -> str:

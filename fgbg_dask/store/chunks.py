@@ -11,7 +11,7 @@ import numpy as np
 from numcodecs import Zstd
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Indices
+from fgbg_dask.frames import Flags, Indices
 from fgbg_dask.schema import Variable, chunk_frames
 from fgbg_dask.store.location import Location
 
@@ -30,25 +30,24 @@ class Chunks:
     def _key(self, chunk: int) -> str:
         return f"{self.name}/c.{chunk}" + ".0" * (len(self.variable.dims) - 1)
 
-    def write(self, chunk: int, values: NDArray[Any]) -> None:
-        """Store a full, contiguous chunk. A mask without foreground takes no file."""
+    def update(self, chunk: int, values: NDArray[Any], new: Flags) -> None:
+        """Store the frames `new` of a chunk's `values`, whose other frames are overwritten.
+
+        A mask without foreground takes no file.
+        """
         key = self._key(chunk)
+        if not new.all():
+            if (data := self.location.read(key)) is None:
+                values[~new] = self.variable.fill
+            else:
+                raw = Zstd().decode(data) if self.variable.compressed else data
+                values[~new] = np.frombuffer(raw, values.dtype).reshape(values.shape)[~new]
         if not self.variable.compressed:
             self.location.write(key, values.data.cast("B"), durable=False)
         elif values.dtype == bool and not values.any():
             self.location.remove(key)
         else:
             self.location.write(key, Zstd(ZSTD_LEVEL).encode(values))
-
-    def read(self, chunk: int, out: NDArray[Any]) -> None:
-        """Fill `out` with a full chunk."""
-        data = self.location.read(self._key(chunk))
-        if data is None:
-            out[:] = self.variable.fill
-        elif self.variable.compressed:
-            Zstd().decode(data, out)
-        else:
-            out[:] = np.frombuffer(data, out.dtype).reshape(out.shape)
 
     def read_frames(self, rows: Indices, out: NDArray[Any]) -> None:
         """Fill `out` from an uncompressed array, reading only those frames. Row -1 is the fill."""

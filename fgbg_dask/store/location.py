@@ -79,7 +79,7 @@ class Location:
         fs, path = self._at(key)
         try:
             return bytes(fs.cat_file(path))
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
     def read_into(self, key: str, offset: int, out: memoryview) -> None:

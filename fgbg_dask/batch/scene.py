@@ -1,0 +1,94 @@
+"""Single pictures of the scene: the one that reports show, and the user's empty scene."""
+
+import io
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from fgbg_dask.batch.pixels import FromFiles, FromStore
+from fgbg_dask.batch.plan import Plan
+from fgbg_dask.batch.tasks import Median
+from fgbg_dask.batch.workers import Workers
+from fgbg_dask.errors import InputError
+from fgbg_dask.frames import Bytes, Frames, Indices
+from fgbg_dask.store.layout import scene_step
+from fgbg_dask.store.location import LEDGER_FOLDER, Location
+from fgbg_dask.video.pictures import load_picture
+
+SCENE_FRAMES = 5
+SCENE_SECONDS = 600
+
+
+def scene_rows(plan: Plan) -> Indices:
+    """A few frames that are cheap to decode, from around the first noon if the time is known."""
+    timeline = plan.timeline
+    rows = np.flatnonzero(timeline.key & ~timeline.lost)
+    if not len(rows := rows if len(rows) else np.flatnonzero(~timeline.lost)[:1]):
+        return rows
+    times, wanted = timeline.time[rows], timeline.time[0]
+    if timeline.wall_clock:
+        zone = ZoneInfo(plan.settings.timezone)
+        start = wanted.astype("M8[us]").item().replace(tzinfo=UTC).astimezone(zone)
+        noon = datetime.combine(start.date() + timedelta(start.hour > 14), time(12), zone)
+        wanted = np.datetime64(int(noon.timestamp()), "s")
+    away = np.abs(times - times[np.abs(times - wanted).argmin()])
+    rows = rows[away <= np.timedelta64(SCENE_SECONDS // 2, "s")]
+    return np.unique(rows[np.linspace(0, len(rows) - 1, SCENE_FRAMES).astype(int)])
+
+
+def _median(
+    plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers
+) -> Frames | None:
+    geometry = plan.timeline.geometry
+    reader = pixels.reader(int(rows[0]), int(rows[-1]) + 1)
+    parts = workers.stream([Median(reader, rows, geometry.shape, geometry.colour)])
+    return next(iter([part for _, part in parts if isinstance(part, Frames)]), None)
+
+
+def scene_picture(
+    plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers
+) -> Bytes | None:
+    """A small RGB picture of what stays put in the frames at `rows`, if they can be read."""
+    if plan.is_gone(plan.timeline.source[rows[-1]]):
+        return None
+    if (frame := _median(plan, rows, pixels, workers)) is None:
+        return None
+    geometry = plan.timeline.geometry
+    ys, xs = np.ix_(*(np.arange(0, side, scene_step(geometry.shape)) for side in geometry.shape))
+    luma = frame.luma[0, ys, xs].astype(np.float32)
+    if not geometry.full_range:
+        luma = (luma - 16) * (255 / 219)
+    blue = red = np.float32(0)
+    if frame.chroma is not None:
+        blue, red = frame.chroma[0][:, ys // 2, xs // 2] - np.float32(128)
+    rgb = [luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue]
+    return np.stack(rgb, axis=-1).clip(0, 255).astype(np.uint8)
+
+
+def empty_scene(
+    plan: Plan, pixels: FromFiles | FromStore, workers: Workers, store: Location, *, colour: bool
+) -> Frames | None:
+    """The frame that the settings give as the scene with nothing in it, if they give one."""
+    if picture := getattr(plan.settings, "empty_scene", None):
+        frame = load_picture(picture, plan.timeline.geometry)
+    elif plan.empty_row is not None:
+        frame = _empty_frame(plan, np.array([plan.empty_row]), pixels, workers, store)
+    else:
+        return None
+    return frame if colour else Frames(frame.luma)
+
+
+def _empty_frame(
+    plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers, store: Location
+) -> Frames:
+    """The store keeps a copy, since its file is among the first that a recorder deletes."""
+    key = f"{LEDGER_FOLDER}/empty-{plan.hash_of(rows, repr(plan.timeline.geometry).encode())}.npz"
+    if saved := store.read(key):
+        return Frames(**np.load(io.BytesIO(saved)))
+    if (frame := _median(plan, rows, pixels, workers)) is None:
+        raise InputError("the frame in the middle of empty_seconds is damaged. Give another range.")
+    buffer = io.BytesIO()
+    np.savez(buffer, **{name: plane for name, plane in vars(frame).items() if plane is not None})
+    store.write(key, buffer.getvalue())
+    return frame

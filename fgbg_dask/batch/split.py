@@ -1,0 +1,91 @@
+"""What a plan's pending frames will cost, and how to divide them among tasks. Pure."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fgbg_dask.batch.plan import Plan
+from fgbg_dask.batch.workers import PROCESS_BYTES
+from fgbg_dask.frames import Flags
+from fgbg_dask.graph.blocks import Block
+from fgbg_dask.schema import Variable, chunk_frames
+from fgbg_dask.settings import Settings
+
+# A task's first model costs about 300 frames of work, so at this length it adds little.
+LONGEST_TASK_FRAMES = 12000
+SHORTEST_TASK_FRAMES = 128
+
+# Rough costs on one core, for choosing the number of workers and for dry runs.
+SECONDS_PER_PIXEL = 6e-9
+SECONDS_PER_FRAME = 2e-4
+FRAMES_PER_MODEL = 100
+MASK_BYTES_PER_PIXEL = 0.004
+TABLE_BYTES_PER_FRAME = 20
+DECODER_BYTES_PER_PIXEL = 60
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The frames to do, their time on one core, their disk space, and one worker's memory."""
+
+    frames: int
+    cpu_seconds: float
+    disk_bytes: int
+    worker_bytes: int
+
+
+def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags) -> Estimate:
+    """Disk space is exact for ingesting. For masks it is that of busy footage."""
+    geometry, settings = plan.timeline.geometry, plan.settings
+    frames, source_pixels = int(todo.sum()), math.prod(geometry.source_shape)
+    frame_bytes = {
+        name: math.prod(variable.shape(1, geometry.shape)) * np.dtype(variable.dtype).itemsize
+        for name, variable in variables.items()
+        if variable.has_pixels
+    }
+    disk = sum(frame_bytes.values()) - frame_bytes.get("mask", 0) * (1 - MASK_BYTES_PER_PIXEL)
+    # A chunk, and while one is completed, its old content twice over.
+    memory = 3 * chunk_frames(geometry.shape) * sum(frame_bytes.values())
+    memory += PROCESS_BYTES + DECODER_BYTES_PER_PIXEL * source_pixels
+    work = frames
+    if isinstance(settings, Settings):
+        from fgbg_dask.graph.detector import memory_bytes
+
+        memory += memory_bytes(settings, geometry.shape, colour=settings.colour and geometry.colour)
+        work += FRAMES_PER_MODEL * sum(bool(todo[block.stop - 1]) for block in plan.blocks)
+    seconds = work * (SECONDS_PER_FRAME + SECONDS_PER_PIXEL * source_pixels * settings.stride)
+    return Estimate(frames, seconds, round(frames * (disk + TABLE_BYTES_PER_FRAME)), memory)
+
+
+@dataclass(frozen=True)
+class Share:
+    """One task's whole chunks from frame `start` on: see `Stretch`."""
+
+    start: int
+    todo: Flags
+    blocks: list[Block]
+
+
+def split(plan: Plan, todo: Flags, slots: int) -> Iterator[Share]:
+    """Shares of equal size, as many as keep `slots` tasks busy to the end. None share a chunk."""
+    size, pending = chunk_frames(plan.timeline.geometry.shape), np.flatnonzero(todo)
+    count = slots * math.ceil(len(pending) / slots / LONGEST_TASK_FRAMES)
+    count = max(1, min(count, len(pending) // SHORTEST_TASK_FRAMES))
+    cuts = pending[len(pending) * np.arange(1, count) // count]
+    if plan.chained:
+        recordings = np.array([start for start, _ in plan.timeline.recordings()])
+        # Just after a recording's start, where the next task has the least to go through again.
+        cuts = recordings[np.searchsorted(recordings, cuts, "right") - 1] + size - 1
+    else:
+        cuts += size // 2
+    stops = np.array([block.stop for block in plan.blocks])
+    for rows in np.split(pending, np.searchsorted(pending, np.unique(cuts // size * size))):
+        if not len(rows):
+            continue
+        start = int(rows[0]) // size * size
+        mine = np.zeros((rows[-1] // size + 1) * size - start, bool)
+        mine[rows - start] = True
+        numbers = np.unique(np.searchsorted(stops, rows, "right"))
+        yield Share(start, mine, [plan.blocks[number] for number in numbers])
