@@ -58,7 +58,7 @@ def generate_day(path: Path, day: np.datetime64, rate: float, events: int, *, ma
 
 
 def measure(name: str, work: Callable[[], object]) -> float:
-    """Print the wall-clock and CPU time of `work`, with its child processes, and give the latter."""
+    """Print the wall-clock and CPU time of `work` and its child processes. Gives the latter."""
     wall, cpu = time.perf_counter(), sum(os.times()[:4])
     work()
     wall, cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu

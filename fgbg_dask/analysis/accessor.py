@@ -49,6 +49,10 @@ class Analyses:
         """The `analysed`, `unanalysed` and `missing` share of each period."""
         return activity.coverage(self._result, period)
 
+    def totals(self, period: str = "1h", zones: Any = ()) -> xr.Dataset:
+        """The analysed, unanalysed, active and foreground seconds of each period."""
+        return activity.totals(self._result, period, zones)
+
     def heat_map(self) -> xr.DataArray:
         """The share of the analysed time in which each pixel was foreground."""
         return activity.heat_map(self._result)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from tqdm import tqdm
 
 from fgbg_dask.analysis import drawing, results, sound
@@ -100,13 +99,13 @@ def _padded(footage: Footage, first: int, last: int, seconds: float) -> slice:
 def _write(
     footage: Footage, span: slice, path: Path, overlay: bool, progress: bool = False
 ) -> None:
-    part = footage.result[["source", "source_frame", "source_seconds", "duration", "status"]]
+    part = footage.result[["source", "source_seconds", "duration", "status"]]
     part = part.isel(time=span).compute()
     files = part["source"].values
     urls = {file: footage.url(file) for file in np.unique(files)}
     shown = np.minimum(part["duration"].values.astype(float), _LONGEST_FRAME_SECONDS)
     clock = np.append(0, np.cumsum(shown))
-    rows, skipped, rate = _ticks(part, clock, footage.result.attrs["settings"].get("stride", 1))
+    rows, skipped, rate = _ticks(clock, footage.result.attrs["settings"].get("stride", 1))
     frames = _frames(footage, rows + span.start, skipped, part["status"].values[rows], overlay)
     with whole_file(path) as partial, TemporaryDirectory(dir=partial.parent, prefix=".") as scratch:
         silent, track = Path(scratch, f"video{path.suffix}"), Path(scratch, "sound.pcm")
@@ -127,14 +126,11 @@ def _write(
             silent.replace(partial)
 
 
-def _ticks(part: xr.Dataset, clock: Seconds, stride: int) -> tuple[Indices, Indices, float]:
-    """The rate of the clip, after the row and the source frames past it that each tick shows.
+def _ticks(clock: Seconds, stride: int) -> tuple[Indices, Indices, float]:
+    """For each frame of a clip, its row and how many source frames past it. And the clip's rate.
 
     `clock` is the time in the clip at which each row starts, and last the clip's length.
     """
-    numbers = part["source_frame"].values
-    same_file = np.diff(part["source"].values, append=-1) == 0
-    covered = np.where(same_file, np.diff(numbers, append=0), 1).clip(1)
     lengths = np.diff(clock)
     shortest = np.quantile(lengths, 0.1, method="lower") / stride
     even = lengths.mean() / stride
@@ -143,7 +139,7 @@ def _ticks(part: xr.Dataset, clock: Seconds, stride: int) -> tuple[Indices, Indi
     ticks = (np.arange(max(round(clock[-1] * rate), 1)) + 0.5) / rate
     rows = (clock.searchsorted(ticks, "right") - 1).clip(max=len(lengths) - 1)
     share = ((ticks - clock[rows]) / lengths[rows]).clip(max=0.999)
-    return rows, (share * covered[rows]).astype(np.int64), round(float(rate), 3)
+    return rows, (share * stride).astype(np.int64), round(float(rate), 3)
 
 
 def _frames(

@@ -33,7 +33,7 @@ def prepare(folder: Path) -> DemoFiles:
     for path in astuple(files):
         if path.exists() and not (folder / _MARKER).exists():
             raise FgbgError(
-                f"{path} already exists, and the demo did not make it. Choose another folder with -o."
+                f"{path} already exists, and is not the demo's. Choose another folder with -o."
             )
     with whole_file(files.video) as partial:
         (folder / _MARKER).touch()

@@ -102,8 +102,9 @@ def time_axis(ax: Axes, periods: Any) -> np.ndarray:
     if results.has_clock(periods):
         zone = ZoneInfo(periods.attrs["timezone"])
         ax.xaxis.set_major_locator(locator := AutoDateLocator(zone, minticks=4))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))
-        ax.set_xlabel(f"time ({zone})")
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone, show_offset=False))
+        first = periods["local_time"].values[0].astype("datetime64[m]")
+        ax.set_xlabel(f"time ({zone}), from {str(first).replace('T', ' ')}")
     elif edges[-1] < 600:
         ax.set_xlabel("seconds from the start")
     else:

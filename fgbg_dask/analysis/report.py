@@ -30,7 +30,7 @@ from fgbg_dask.store.location import Location, public
 MOST_THUMBNAILS = 10_000
 _HEAT_MAP_CHUNKS = 500
 _PERIODS = ["200ms", "1s", "5s", "15s", "1min", "5min", "15min", "1h", "6h", "1D", "30D"]
-_PLOT_LEFT, _PLOT_RIGHT = 0.065, 0.99
+_PLOT_LEFT, _PLOT_RIGHT = 0.065, 0.97
 
 
 def write_report(
@@ -150,7 +150,7 @@ def _timeline(
         style = {"color": colour, "linewidth": 0.7, "transform": on.get_xaxis_transform()}
         return on.broken_barh([(a, b - a) for a, b in edges], (0, 1), zorder=0, **style)
 
-    mark(strip, events, "#27313d")
+    mark(strip, events, "#27313d").set_alpha(0.25 if len(events) > 1000 else 0.8)
     gaps = unanalysed["status"] == GAP
     marks = [mark(ax, unanalysed[gaps], plots.MISSING), mark(ax, unanalysed[~gaps], "#f2a7a2")]
     figure.legend(marks, [GAP, "not analysed"], loc="upper right", ncols=2, frameon=False)

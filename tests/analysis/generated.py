@@ -1,10 +1,16 @@
-"""Small result stores whose masks the tests choose."""
+"""Small result stores whose masks the tests choose, and the command to try on them."""
 
 import numpy as np
+from click.testing import CliRunner
 
+from fgbg_dask.cli import fgbg
 from fgbg_dask.store.generate import generate_store
 
 SHAPE = (24, 32)
+
+
+def command(*arguments):
+    return CliRunner().invoke(fgbg, list(map(str, arguments)), catch_exceptions=False)
 
 
 def clock(start, count, seconds=0.1):

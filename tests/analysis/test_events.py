@@ -6,24 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from click.testing import CliRunner
-from generated import SHAPE, clock, masks, store, two_days
+from generated import SHAPE, clock, command, masks, store, two_days
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fgbg_dask.analysis import events as events_module
 from fgbg_dask.analysis.events import find_events, find_unanalysed
 from fgbg_dask.analysis.objects import find_objects
-from fgbg_dask.cli import fgbg
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.schema import Status
 from fgbg_dask.store.opening import open_result
 
 LEFT, RIGHT = (2, 3, 4, 5), (20, 10, 6, 6)
-
-
-def command(*arguments):
-    return CliRunner().invoke(fgbg, list(map(str, arguments)), catch_exceptions=False)
 
 
 def spans(events):
