@@ -1,5 +1,6 @@
 """Frames as every layer passes them around: the decoder's planes, upright."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -31,10 +32,25 @@ class Frames:
         chroma = np.empty((count, 2, half(height), half(width)), np.uint8) if colour else None
         return cls(np.empty((count, height, width), np.uint8), chroma)
 
+    @classmethod
+    def join(cls, parts: "Sequence[Frames]") -> Self:
+        """Several runs of frames, one after another."""
+        luma = np.concatenate([part.luma for part in parts])
+        if parts[0].chroma is None:
+            return cls(luma)
+        return cls(luma, np.concatenate([part.chroma_planes for part in parts]))
+
     @property
     def shape(self) -> tuple[int, int]:
         """Height and width in luma pixels."""
         return self.luma.shape[1], self.luma.shape[2]
+
+    @property
+    def chroma_planes(self) -> Bytes:
+        """Chroma as kernels take it: grey frames have zero planes."""
+        if self.chroma is None:
+            return np.empty((len(self), 0, *map(half, self.shape)), np.uint8)
+        return self.chroma
 
     def __len__(self) -> int:
         return len(self.luma)

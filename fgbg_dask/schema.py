@@ -29,6 +29,16 @@ class Variable:
     fill: Any
     long_name: str
     compressed: bool = True
+    flags: type[IntEnum] | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Its CF attributes."""
+        attributes: dict[str, Any] = {"long_name": self.long_name}
+        if self.flags:
+            attributes["flag_values"] = [flag.value for flag in self.flags]
+            attributes["flag_meanings"] = " ".join(flag.name.lower() for flag in self.flags)
+        return attributes
 
     @property
     def has_pixels(self) -> bool:
@@ -47,7 +57,7 @@ PIXELS = ("time", "y", "x")
 
 DETECTED = {
     "mask": Variable(PIXELS, "bool", False, "foreground label"),
-    "status": Variable(("time",), "uint8", Status.PENDING.value, "analysis status"),
+    "status": Variable(("time",), "uint8", Status.PENDING.value, "analysis status", flags=Status),
     "foreground_fraction": Variable(
         ("time",), "float32", np.nan, "share of the tested pixels that are foreground"
     ),
@@ -59,10 +69,20 @@ DETECTED = {
     ),
 }
 
+FIELDS = {
+    "background": Variable(PIXELS, "float32", np.nan, "luma that the model expects"),
+    "background_density": Variable(PIXELS, "float32", np.nan, "P_B"),
+    "p_score": Variable(PIXELS, "float32", np.nan, "p-score, rounded up"),
+    "water_level": Variable(PIXELS, "float32", np.nan, "threshold on P_B of the first test"),
+    "effective_threshold": Variable(PIXELS, "float32", np.nan, "threshold on P_B of the last pass"),
+    "foreground_density_": Variable(PIXELS, "float32", np.nan, "P_F from the labels of this pass"),
+    "labels_": Variable(PIXELS, "bool", False, "foreground label after this many passes"),
+}
+
 
 def detected_variables(fields: tuple[str, ...]) -> dict[str, Variable]:
     """What the detector gives for each frame, with the intermediate `fields` asked for."""
-    return DETECTED | {name: Variable(PIXELS, "float32", np.nan, name) for name in fields}
+    return DETECTED | {name: FIELDS[name.rstrip("0123456789")] for name in fields}
 
 
 def result_variables(fields: tuple[str, ...]) -> dict[str, Variable]:
@@ -86,6 +106,15 @@ LUMA = Variable(PIXELS, "uint8", 0, "luma", compressed=False)
 CHROMA = Variable(
     ("time", "plane", "chroma_y", "chroma_x"), "uint8", 128, "Cb and Cr", compressed=False
 )
+STAGED = {
+    "luma": LUMA,
+    "chroma": CHROMA,
+    "score": Variable(PIXELS, "uint8", 0, "-log p, in eighths of a nat"),
+    "surprise": Variable(PIXELS, "int16", 0, "-log P_B, in 64ths of a nat"),
+    "doubt": Variable(PIXELS, "uint8", 0, "allowance for a restless place, in eighths of a nat"),
+    "p_score": FIELDS["p_score"],
+    "first_test": Variable(PIXELS, "bool", False, "foreground label before refinement"),
+}
 SCENE = Variable(("scene_y", "scene_x", "rgb"), "uint8", 0, "a picture of the scene")
 
 TIMELINE = {

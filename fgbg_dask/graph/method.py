@@ -1,0 +1,149 @@
+"""The steps of the method for one frame size: each works on one tile, or reduces over tiles.
+
+`detector` runs them one after another inside a task, and `stages` makes each a task of its own.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fgbg_dask.frames import Flags, Frames, Indices, half
+from fgbg_dask.graph.tiles import Tile, cut
+from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of
+from fgbg_dask.kernels.refinement import Refinement
+from fgbg_dask.kernels.threshold import NOTHING, fdr_cutoff, fpr_cutoff
+from fgbg_dask.models import load_model
+from fgbg_dask.models.base import Fitted, Model, Window
+from fgbg_dask.settings import Detection
+
+Results = dict[str, NDArray[Any]]
+EVERY = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """Settings, bound to the frames that they apply to. Nothing here changes between frames."""
+
+    settings: Detection
+    shape: tuple[int, int]
+    colour: bool
+    tile: tuple[int, int] | None = None
+    ignored: Flags | None = None
+
+    @cached_property
+    def model(self) -> Model:
+        return load_model(self.settings, self.shape, colour=self.colour)
+
+    @cached_property
+    def refinement(self) -> Refinement:
+        return Refinement.of(self.settings, self.shape)
+
+    @cached_property
+    def model_tiles(self) -> list[Tile]:
+        return cut(self.shape, self.tile, self.model.halo_pixels)
+
+    @cached_property
+    def refinement_tiles(self) -> list[Tile]:
+        return cut(self.shape, self.tile, self.refinement.halo_pixels)
+
+    @cached_property
+    def tested_pixels(self) -> int:
+        """M, the number of tests in a frame."""
+        return math.prod(self.shape) - (0 if self.ignored is None else int(self.ignored.sum()))
+
+    @cached_property
+    def _tested(self) -> Frames | None:
+        """Ones where the planes are tested, and zeros where they are ignored."""
+        if self.ignored is None:
+            return None
+        height, width = self.shape
+        quads = np.pad(~self.ignored, [(0, height % 2), (0, width % 2)])
+        chroma = quads.reshape(half(height), 2, half(width), 2).any(axis=(1, 3))
+        return Frames((~self.ignored).view(np.uint8)[None], chroma.view(np.uint8)[None, None])
+
+    def blank_ignored(self, frames: Frames) -> None:
+        """Paint out the ignored pixels of whole frames, so that they cannot sway the others."""
+        if self._tested is not None:
+            np.multiply(frames.luma, self._tested.luma, out=frames.luma)
+            if frames.chroma is not None:
+                chroma = frames.chroma
+                chroma -= 128
+                chroma *= self._tested.chroma_planes
+                chroma += 128
+
+    def _clear_ignored(self, values: NDArray[Any], window: Window) -> None:
+        if self._tested is not None:
+            tested = self._tested.luma[:, *window]
+            values *= tested.view(bool) if values.dtype == bool else tested
+
+    def score(
+        self,
+        fitted: Fitted,
+        frames: Frames,
+        glance: Any,
+        tile: Tile,
+        out: Evidence,
+        *,
+        exact: bool = False,
+    ) -> None:
+        """Write the evidence of a tile's core to `out`, from the `frames` of its window."""
+        window = out if tile.core == tile.window else Evidence.empty(frames.luma.shape)
+        fitted.score(frames, glance, window, exact=exact)
+        for target, source in zip(out, window, strict=True):
+            if target is not source:
+                target[:] = source[:, *tile.core_in_window]
+            self._clear_ignored(target, tile.core)
+
+    def cutoff(self, counts: Indices) -> Indices:
+        """Each frame's lowest significant score, from the sum of its tiles' histograms."""
+        if self.settings.threshold == "fdr":
+            return fdr_cutoff(counts, self.tested_pixels, self.settings.alpha)
+        return np.full(len(counts), fpr_cutoff(self.settings.alpha))
+
+    def p_threshold(self, cutoff: Indices) -> NDArray[np.float64]:
+        """p*: zero if nothing is significant, and NaN for the fixed test, which has none."""
+        if self.settings.threshold == "fixed":
+            return np.full(len(cutoff), np.nan)
+        return np.where(cutoff == NOTHING, 0, p_of(cutoff))
+
+    def first_test(self, evidence: Evidence, cutoff: Indices, out: Flags) -> None:
+        """The labels before refinement, for any part of the frame."""
+        if self.settings.threshold == "fixed":
+            # Theta is a density per channel, so that one value suits grey and colour.
+            log_theta = math.log(max(self.settings.theta, 1e-300)) * (3 if self.colour else 1)
+            limit = min(max(round(-log_theta * SURPRISE_STEPS), 0), np.iinfo(np.int16).max)
+            np.greater(evidence.surprise, limit, out=out)
+        else:
+            np.greater(evidence.score, (cutoff - 1).astype(np.uint8)[:, None, None], out=out)
+
+    def refine(
+        self, frames: Frames, evidence: Evidence, first: Flags, tile: Tile, out: Flags
+    ) -> None:
+        """Write the mask of a tile's core to `out`, from the arrays of its window."""
+        if tile.core == tile.window and out.flags.c_contiguous:
+            self.refinement.apply(frames, evidence, first, out)
+        else:
+            window = np.empty(first.shape, bool)
+            self.refinement.apply(frames, evidence, first, window)
+            out[:] = window[:, *tile.core_in_window]
+        self._clear_ignored(out, tile.core)
+
+    def measure(self, mask: Flags) -> Results:
+        """The statistics of whole masks."""
+        counts, boxes = count_set(mask), np.zeros((len(mask), 4), np.int32)
+        for time in np.flatnonzero(counts):
+            rows = np.flatnonzero(mask[time].view(np.uint8).max(axis=1))
+            top, bottom = rows[0], rows[-1] + 1
+            columns = np.flatnonzero(mask[time, top:bottom].view(np.uint8).max(axis=0))
+            boxes[time] = columns[0], top, columns[-1] + 1 - columns[0], bottom - top
+        fraction = (counts / self.tested_pixels).astype(np.float32)
+        return {"foreground_fraction": fraction, "box": boxes}
+
+
+def count_set(labels: Flags) -> Indices:
+    """How many pixels of each frame are set. Whole frames count far faster than along an axis."""
+    return np.array([np.count_nonzero(frame) for frame in labels], np.int64)

@@ -1,0 +1,54 @@
+"""What a background model says about each pixel, in the integer units that later stages share."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fgbg_dask.frames import Bytes
+
+SCORE_STEPS = 8  # per nat, so 255 reaches p = 1.4e-14: below alpha / M at 8K
+SCORES = 256
+SURPRISE_STEPS = 64  # per nat
+MAX_SURPRISE = 500 * SURPRISE_STEPS
+
+
+class Evidence(NamedTuple):
+    """Three arrays of (time, y, x). All zero means certain background."""
+
+    score: Bytes
+    """-log p in `SCORE_STEPS`, with p rounded up."""
+    surprise: NDArray[np.int16]
+    """-log P_B in `SURPRISE_STEPS`, at most `MAX_SURPRISE`."""
+    doubt: Bytes
+    """How much less than usual this pixel's evidence may count, in `SCORE_STEPS`."""
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> Self:
+        return cls(np.empty(shape, np.uint8), np.empty(shape, np.int16), np.empty(shape, np.uint8))
+
+    def part(self, *index: slice) -> Self:
+        """The same slices of all three arrays."""
+        return type(self)(self.score[index], self.surprise[index], self.doubt[index])
+
+
+def score_of(p: ArrayLike) -> Bytes:
+    """The score of a p-value, which never claims more significance than p has."""
+    steps = -np.log(np.maximum(p, 1e-300)) * SCORE_STEPS
+    return np.clip(np.floor(steps), 0, SCORES - 1).astype(np.uint8)
+
+
+def p_of(score: ArrayLike) -> NDArray[np.float64]:
+    """The p-value that a score stands for."""
+    return np.exp(np.asarray(score, np.float64) / -SCORE_STEPS)
+
+
+def surprise_of(density: ArrayLike) -> NDArray[np.int16]:
+    """The surprise of a density, to the nearest step."""
+    steps = -np.log(np.maximum(density, 1e-300)) * SURPRISE_STEPS
+    return np.clip(np.rint(steps), 0, MAX_SURPRISE).astype(np.int16)
+
+
+def density_of(surprise: ArrayLike) -> NDArray[np.float64]:
+    """The density that a surprise stands for."""
+    return np.exp(np.asarray(surprise, np.float64) / -SURPRISE_STEPS)

@@ -1,0 +1,140 @@
+"""The foreground model: a kernel density over the neighbours that are already foreground."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fgbg_dask.frames import Bytes
+from fgbg_dask.kernels.compile import gufunc, inner, kernel
+from fgbg_dask.kernels.evidence import SCORE_STEPS, SURPRISE_STEPS
+from fgbg_dask.kernels.rows import any_set, count_neighbours, flag_row, list_set, slide_down
+
+Floats = NDArray[np.float64]
+Steps = NDArray[np.int16]
+
+
+def gaussian_kernel(variance: float) -> Floats:
+    """K at the differences -255 to 255."""
+    return np.exp(np.arange(-255, 256) ** 2 / (-2 * variance)) / math.sqrt(2 * math.pi * variance)
+
+
+@inner
+def uniform_density(chroma: Bytes) -> float:
+    """P_F where nothing is known: every level of every channel is equally likely."""
+    return 1 / 256**3 if len(chroma) else 1 / 256
+
+
+@inner
+def neighbour_sum(
+    luma: Bytes, chroma: Bytes, labels: Bytes, y: int, x: int, radius: int, kernels: Floats
+) -> float:
+    """The sum of K(I[n] - I[m]) over the foreground neighbours m of n = (y, x), without n.
+
+    `kernels` holds K for luma and for chroma, and K of a colour is their product.
+    """
+    height, width = luma.shape
+    one = np.uint64(1)
+    row_n, column_n = np.uint64(y), np.uint64(x)
+    left, right = np.uint64(max(x - radius, 0)), np.uint64(min(x + radius + 1, width))
+    luma_kernel = kernels[0, 255 - luma[row_n, column_n] :]
+    total = 0.0
+    for row in range(np.uint64(max(y - radius, 0)), np.uint64(min(y + radius + 1, height))):
+        for column in range(left, right):
+            if labels[row, column] and (row != row_n or column != column_n):
+                term = luma_kernel[luma[row, column]]
+                if len(chroma):
+                    for plane in range(2):
+                        theirs = chroma[plane, row >> one, column >> one]
+                        mine = chroma[plane, row_n >> one, column_n >> one]
+                        term *= kernels[1, np.uint64(255) + theirs - mine]
+                total += term
+    return total
+
+
+@inner
+def mixed_density(total: float, count: int, flat_share: float, uniform: float) -> float:
+    """P_F (equation 3) from `count` neighbours, mixed with the uniform density."""
+    return (1 - flat_share) * total / count + flat_share * uniform if count else uniform
+
+
+@inner
+def _steps(density: float) -> int:
+    return round(math.log(max(density, 1e-300)) * SURPRISE_STEPS)
+
+
+@kernel
+def foreground_pass(
+    luma: Bytes,
+    chroma: Bytes,
+    surprise: Steps,
+    doubt: Bytes,
+    first: Bytes,
+    labels: Bytes,
+    busy: Bytes,
+    radius: int,
+    kernels: Floats,
+    flat_share: float,
+    log_theta: int,
+    floor: int,
+    ceiling: int,
+    ratio: Steps,
+    hopeful: Bytes,
+) -> None:
+    """Set `ratio` to log(theta P_F / P_B), which is positive where equation 4 says foreground.
+
+    The ratio is held between `floor` and `ceiling`, less the pixel's doubt. A pixel with no
+    foreground neighbours stays at or below zero unless it passed the `first` test. `busy` says
+    which rows have `labels`, and `hopeful` is set to which have a positive ratio.
+    """
+    height, width = luma.shape
+    uniform = uniform_density(chroma)
+    alone = log_theta + _steps(uniform)
+    least = log_theta + _steps(flat_share * uniform)
+    peak = kernels[0, 255] * kernels[1, 255] ** len(chroma)
+    most = log_theta + _steps(max(mixed_density(peak, 1, flat_share, uniform), uniform))
+    columns, counts = np.zeros(width + 2 * radius, np.uint8), np.zeros(width, np.int16)
+    flags, words = flag_row(width)
+    found = np.empty(flags.size, np.uint32)
+    per_doubt = SURPRISE_STEPS // SCORE_STEPS
+    for y in range(height):
+        out, surprises, doubts, passed = ratio[y], surprise[y], doubt[y], first[y]
+        for x in range(width):
+            value = min(np.int32(surprises[x] + alone), np.int32(ceiling - per_doubt * doubts[x]))
+            out[x] = max(value if passed[x] else min(value, np.int32(0)), np.int32(floor))
+        if slide_down(labels, busy, y, radius, columns):
+            count_neighbours(columns, labels[y], radius, counts)
+            for x in range(width):
+                flags[x] = (counts[x] > 0) & (np.int32(surprises[x] + most) > np.int32(floor))
+            for x in found[: list_set(flags, words, found)]:
+                value = ceiling - per_doubt * doubts[x]
+                if surprises[x] + least < value:  # else the ceiling decides, whatever P_F is
+                    total = neighbour_sum(luma, chroma, labels, y, np.int64(x), radius, kernels)
+                    density = mixed_density(total, counts[x], flat_share, uniform)
+                    value = min(value, surprises[x] + log_theta + _steps(density))
+                out[x] = max(value, floor)
+        for x in range(width):
+            flags[x] = out[x] > 0
+        hopeful[y] = any_set(flags)
+
+
+@gufunc(
+    "u1[:,::1], u1[:,:,::1], u1[:,::1], i8, f8[:,::1], f8, f8[:,::1]",
+    "(y,x),(c,v,u),(y,x),(),(k,d),()->(y,x)",
+)
+def foreground_density(
+    luma: Bytes,
+    chroma: Bytes,
+    labels: Bytes,
+    radius: int,
+    kernels: Floats,
+    flat_share: float,
+    out: Floats,
+) -> None:
+    """P_F of every pixel. `foreground_pass` works it out only where it can change the ratio."""
+    for y in range(luma.shape[0]):
+        for x in range(luma.shape[1]):
+            near = labels[max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1]
+            total = neighbour_sum(luma, chroma, labels, y, x, radius, kernels)
+            count = np.int64(near.sum()) - labels[y, x]
+            out[y, x] = mixed_density(total, count, flat_share, uniform_density(chroma))

@@ -1,0 +1,141 @@
+"""From the first test's labels to the mask: the foreground model's passes, then the MRF's."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fgbg_dask.frames import Bytes, Flags, Frames
+from fgbg_dask.kernels.compile import gufunc
+from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Evidence
+from fgbg_dask.kernels.foreground import Floats, Steps, foreground_pass, gaussian_kernel
+from fgbg_dask.kernels.mrf import mrf_pass
+from fgbg_dask.kernels.rows import any_set
+from fgbg_dask.settings import Detection
+
+# The robust refinement. One pixel's log ratio is held between these bounds, in nats, so that its
+# neighbours can always outvote it: they close holes and remove specks, however confident.
+FLOOR, CEILING = -3, 7
+FLAT_SHARE = 0.5  # of P_F: an object may show a colour that its neighbours do not
+REFERENCE_PIXELS = 1280 * 720  # larger frames get a Markov neighbourhood that covers as much
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refinement:
+    """The refinement settings for one frame size, in the kernels' units."""
+
+    foreground_passes: int
+    foreground_radius: int
+    kernels: Floats
+    flat_share: float
+    log_theta: int
+    floor: int
+    ceiling: int
+    mrf_passes: int
+    mrf_radius: int
+    coupling: float
+
+    @classmethod
+    def of(cls, settings: Detection, shape: tuple[int, int]) -> Self:
+        robust, variance = settings.robust, settings.foreground_variance
+        zoom = max(1.0, math.sqrt(math.prod(shape) / REFERENCE_PIXELS)) if robust else 1.0
+        mrf_radius = min(round(settings.mrf_size // 2 * zoom), 64)
+        gamma = settings.gamma * ((2 * mrf_radius + 1) ** 2 - 1) / (settings.mrf_size**2 - 1)
+        chroma_variance = max(variance / 4, min(variance, 6))
+        return cls(
+            foreground_passes=settings.foreground_passes,
+            foreground_radius=settings.foreground_size // 2,
+            kernels=np.stack([gaussian_kernel(variance), gaussian_kernel(chroma_variance)]),
+            flat_share=FLAT_SHARE if robust else 0.0,
+            log_theta=round(math.log(max(settings.theta, 1e-300)) * SURPRISE_STEPS),
+            floor=FLOOR * SURPRISE_STEPS if robust else -MAX_SURPRISE,
+            ceiling=CEILING * SURPRISE_STEPS if robust else MAX_SURPRISE,
+            mrf_passes=settings.mrf_passes,
+            mrf_radius=mrf_radius,
+            coupling=SURPRISE_STEPS / gamma,
+        )
+
+    @property
+    def halo_pixels(self) -> int:
+        """How far one pixel's label can be influenced, so how much neighbouring tiles share."""
+        return self.foreground_passes * self.foreground_radius + self.mrf_passes * self.mrf_radius
+
+    def apply(self, frames: Frames, evidence: Evidence, first: Flags, out: Flags) -> None:
+        """Refine the `first` labels (time, y, x) of one tile, halo included, into `out`."""
+        _refine(
+            frames.luma,
+            frames.chroma_planes,
+            evidence.surprise,
+            evidence.doubt,
+            first.view(np.uint8),
+            self.foreground_passes,
+            self.foreground_radius,
+            self.kernels,
+            self.flat_share,
+            self.log_theta,
+            self.floor,
+            self.ceiling,
+            self.mrf_passes,
+            self.mrf_radius,
+            self.coupling,
+            out.view(np.uint8),
+        )
+
+
+@gufunc(
+    "u1[:,::1], u1[:,:,::1], i2[:,::1], u1[:,::1], u1[:,::1],"
+    "i8, i8, f8[:,::1], f8, i8, i8, i8, i8, i8, f8, u1[:,::1]",
+    "(y,x),(c,v,u),(y,x),(y,x),(y,x),(),(),(k,d),(),(),(),(),(),(),()->(y,x)",
+)
+def _refine(
+    luma: Bytes,
+    chroma: Bytes,
+    surprise: Steps,
+    doubt: Bytes,
+    first: Bytes,
+    foreground_passes: int,
+    foreground_radius: int,
+    kernels: Floats,
+    flat_share: float,
+    log_theta: int,
+    floor: int,
+    ceiling: int,
+    mrf_passes: int,
+    mrf_radius: int,
+    coupling: float,
+    out: Bytes,
+) -> None:
+    height, width = luma.shape
+    busy, spare_busy = np.empty(height, np.uint8), np.empty(height, np.uint8)
+    # Passes alternate between two buffers, in the order that leaves the last result in `out`.
+    labels, spare = out, np.empty_like(out)
+    if mrf_passes % 2:
+        labels, spare = spare, labels
+    for y in range(height):
+        row, passed = labels[y], first[y]
+        for x in range(width):
+            row[x] = passed[x]
+        busy[y] = any_set(passed)
+    if not any_set(busy):
+        out[:] = 0
+        return
+
+    ratio, hopeful = np.empty((height, width), np.int16), np.empty(height, np.uint8)
+    # Without foreground passes the MRF still needs a ratio: radius 0 gives that of a uniform P_F.
+    radius = foreground_radius if foreground_passes else 0
+    for _ in range(max(foreground_passes, min(mrf_passes, 1))):
+        foreground_pass(
+            luma, chroma, surprise, doubt, first, labels, busy, radius, kernels,
+            flat_share, log_theta, floor, ceiling, ratio, hopeful,
+        )  # fmt: skip
+        for y in range(height if foreground_passes else 0):
+            if busy[y] or hopeful[y]:
+                row, ratios = labels[y], ratio[y]
+                for x in range(width):
+                    row[x] = ratios[x] > 0
+            busy[y] = hopeful[y]
+
+    for _ in range(mrf_passes):
+        mrf_pass(ratio, hopeful, labels, busy, mrf_radius, coupling, spare, spare_busy)
+        labels, spare, busy, spare_busy = spare, labels, spare_busy, busy

@@ -1,0 +1,30 @@
+"""Operations over the square about each element of small pictures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def around(values: NDArray[Any], radius: int, combine: np.ufunc) -> NDArray[Any]:
+    """`combine` over the square about each element of the last two axes, clipped at the edges."""
+    for tail in ((slice(None),), ()):
+        source, values = values, values.copy()
+        for shift in range(1, radius + 1):
+            early, late = (..., slice(-shift), *tail), (..., slice(shift, None), *tail)
+            combine(values[early], source[late], out=values[early])
+            combine(values[late], source[early], out=values[late])
+    return values
+
+
+def grow(values: NDArray[Any], radius: int) -> NDArray[Any]:
+    return around(values, radius, np.maximum)
+
+
+def shrink(values: NDArray[Any], radius: int) -> NDArray[Any]:
+    return around(values, radius, np.minimum)
+
+
+def blur(values: NDArray[Any], radius: int) -> NDArray[np.float32]:
+    counts = around(np.ones(values.shape[-2:], np.float32), radius, np.add)
+    return around(values.astype(np.float32), radius, np.add) / counts

@@ -1,0 +1,219 @@
+"""Build each pixel's kernel density from the samples that show the background.
+
+Pixels are handled in 2x2 quads, which share their chroma: a quad has four luma planes and, in
+colour, Cb and Cr. Kernels here take them flattened, as (sample, plane, quad).
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fgbg_dask.frames import Bytes, Flags, Frames
+from fgbg_dask.kernels.compile import kernel
+from fgbg_dask.kernels.squares import grow
+from fgbg_dask.kernels.window.grids import Picture
+
+SLOTS = 48  # samples in every density. A dropped one is replaced by the last that was kept.
+LUMA_PLANES = 4
+SHARPNESS = 256  # a bandwidth h is stored as the whole number nearest to SHARPNESS / h
+FIT_HALO = 2  # pixels
+Q = dict(fy=2.5, fm=0.035, ky=0.3, fc=2.0, kc=0.6, ff=14, fk=5, fo=4)
+
+
+class Density(NamedTuple):
+    """The kernel densities of one tile, with v and u counting quads down and across."""
+
+    samples: Bytes
+    """(v, u, plane * SLOTS)."""
+    sharpness: Bytes
+    """(2, v, u): of luma and of chroma."""
+    mean: Bytes
+    """(plane, v, u)."""
+    low: Bytes
+    high: Bytes
+    """(plane, v, u): a quad whose planes all lie between the two is certainly quiet."""
+
+    @classmethod
+    def empty(cls, rows: int, columns: int, planes: int) -> Self:
+        mean, low, high = np.empty((3, planes, rows, columns), np.uint8)
+        samples = np.empty((rows, columns, planes * SLOTS), np.uint8)
+        return cls(samples, np.empty((2, rows, columns), np.uint8), mean, low, high)
+
+    def mean_luma(self) -> Bytes:
+        """The background image, (y, x)."""
+        _, rows, columns = self.mean.shape
+        phases = self.mean[:LUMA_PLANES].reshape(2, 2, rows, columns)
+        return phases.transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)
+
+
+@kernel
+def _split(luma: Bytes, chroma: Bytes, quads: Bytes) -> None:
+    count, planes, rows, columns = quads.shape
+    for sample in range(count):
+        for y in range(2 * rows):
+            line = luma[sample, y]
+            even, odd = quads[sample, 2 * (y % 2), y // 2], quads[sample, 2 * (y % 2) + 1, y // 2]
+            for u in range(columns):
+                even[u], odd[u] = line[2 * u], line[2 * u + 1]
+        for plane in range(LUMA_PLANES, planes):
+            source, out = chroma[sample, plane - LUMA_PLANES].ravel(), quads[sample, plane].ravel()
+            for i in range(out.size):
+                out[i] = source[i]
+
+
+def split_quads(frames: Frames) -> Bytes:
+    """Even-sized frames as (sample, plane, v, u)."""
+    count, planes, rows, columns = frames.chroma_planes.shape
+    quads = np.empty((count, LUMA_PLANES + planes, rows, columns), np.uint8)
+    _split(frames.luma, frames.chroma_planes, quads)
+    return quads
+
+
+@kernel
+def _fill(quads: Bytes, kept: Bytes) -> Picture:
+    """Overwrite dropped samples, and return the mean change between successive kept ones."""
+    count, planes, size = quads.shape
+    change, last = np.empty((planes, size), np.float32), np.empty(size, np.uint8)
+    steps, total = np.zeros(size, np.uint8), np.empty(size, np.uint16)
+    for sample in range(count):
+        keep = kept[sample]
+        for i in range(size):
+            steps[i] += keep[i]
+    for plane in range(planes):
+        for sample in range(count - 1, -1, -1):  # so that `last` starts as the first kept sample
+            values, keep = quads[sample, plane], kept[sample]
+            for i in range(size):
+                value, held = values[i], last[i]
+                last[i] = value if keep[i] else held
+        total[:] = 0
+        for sample in range(count):
+            values, keep = quads[sample, plane], kept[sample]
+            for i in range(size):
+                value, held = values[i], last[i]
+                value = value if keep[i] else held
+                total[i] += np.uint8(max(value, held) - min(value, held))
+                values[i] = last[i] = value
+        out = change[plane]
+        for i in range(size):
+            out[i] = np.float32(total[i]) / np.float32(max(steps[i] - 1, 1))
+    return change
+
+
+@kernel
+def _outliers(quads: Bytes, kept: Bytes, tolerance: Bytes) -> Bytes:
+    """(sample, quad): most of the luma, or the chroma, is far from the kept samples' median."""
+    count, planes, size = quads.shape
+    votes = np.zeros((count, size), np.uint8)
+    median, below, half = (
+        np.empty(size, np.uint8),
+        np.empty(size, np.uint8),
+        np.zeros(size, np.uint8),
+    )
+    for sample in range(count):
+        keep = kept[sample]
+        for i in range(size):
+            half[i] += keep[i]
+    for plane in range(planes):
+        median[:] = 0
+        for shift in range(7, -1, -1):  # one bit at a time, which needs no sorting
+            bit = np.uint8(1 << shift)
+            below[:] = 0
+            for sample in range(count):
+                values, keep = quads[sample, plane], kept[sample]
+                for i in range(size):
+                    below[i] += np.uint8(values[i] < np.uint8(median[i] | bit)) & keep[i]
+            for i in range(size):
+                median[i] |= bit if below[i] <= half[i] >> 1 else np.uint8(0)
+        limit, weight = tolerance[plane], np.uint8(1 if plane < LUMA_PLANES else 3)
+        for sample in range(count):
+            values, out = quads[sample, plane], votes[sample]
+            for i in range(size):
+                apart = np.uint8(max(values[i], median[i]) - min(values[i], median[i]))
+                out[i] += weight if apart > limit[i] else np.uint8(0)
+    return votes
+
+
+def clean(quads: Bytes, kept: Flags, restless: Picture) -> Picture:
+    """Overwrite the foreground in `quads`, and return the background's (plane, v, u) mean change.
+
+    `kept` (sample, v, u) comes from thumbnails, which miss small objects: those are found here.
+    """
+    flat = quads.reshape(*quads.shape[:2], -1)
+
+    def flags(mask: Flags) -> Bytes:
+        return mask.reshape(len(mask), -1).view(np.uint8)
+
+    change = _fill(flat, flags(kept))
+    tolerance = np.maximum(Q["ff"] + Q["fo"] * change, Q["fk"] * restless.ravel())
+    votes = _outliers(flat, flags(kept), np.minimum(tolerance, 255).astype(np.uint8))
+    fewer = kept & ~grow(votes.reshape(kept.shape) >= 3, 1)
+    kept = fewer | kept & ~fewer.any(axis=0)
+    return _fill(flat, flags(kept)).reshape(quads.shape[1:])
+
+
+@kernel
+def _pack(quads: Bytes, start: int, samples: Bytes) -> tuple[Picture, Picture]:
+    """Gather the slots of the quads from `start` on, and return their means and variances."""
+    count, planes, _ = quads.shape
+    size = len(samples)
+    mean, variance = np.empty((planes, size), np.float32), np.empty((planes, size), np.float32)
+    total, squares = np.empty(size, np.int32), np.empty(size, np.int32)
+    words = samples.view(np.uint64)
+    word = np.empty((SLOTS // 8, size), np.uint64)  # eight slots move at once
+    for plane in range(planes):
+        total[:] = 0
+        squares[:] = 0
+        word[:] = 0
+        for slot in range(SLOTS):
+            values = quads[slot * count // SLOTS, plane, start:]
+            out, shift = word[slot // 8], np.uint64(8 * (slot % 8))
+            for i in range(size):
+                total[i] += values[i]
+                squares[i] += np.uint16(values[i] * values[i])
+                out[i] |= np.uint64(values[i]) << shift
+        for i in range(size):
+            for part in range(SLOTS // 8):
+                words[i, np.uint64(plane * (SLOTS // 8) + part)] = word[part, i]
+        means, variances = mean[plane], variance[plane]
+        for i in range(size):
+            means[i] = np.float32(total[i]) / np.float32(SLOTS)
+            variances[i] = np.float32(np.int32(SLOTS * squares[i] - total[i] ** 2)) / SLOTS**2
+    return mean, variance
+
+
+def fit_rows(
+    quads: Bytes, change: Picture, rows: slice, quiet: float, out: Density, at: int
+) -> None:
+    """Fit the `rows` of cleaned quads into `out`, from its row `at`.
+
+    By Jensen's inequality the kernel sum is at least SLOTS exp(-(d^2 + variance) / 2) at distance d
+    from the mean, all in bandwidths. That gives the ranges where it is surely above exp(-quiet).
+    """
+    count, planes, _, columns = quads.shape
+    here = slice(at, at + rows.stop - rows.start)
+    samples = out.samples[here].reshape(-1, planes * SLOTS)
+    mean, variance = (
+        moment.reshape(planes, -1, columns)
+        for moment in _pack(quads.reshape(count, planes, -1), rows.start * columns, samples)
+    )
+    luma, chroma = slice(LUMA_PLANES), slice(LUMA_PLANES, None)
+    # Changes of light, shadows and reflections all scale with brightness, so the floor does too.
+    squared = [
+        Q["fy"] ** 2
+        + (Q["fm"] * mean[luma].mean(0)) ** 2
+        + (Q["ky"] * change[luma, rows].mean(0)) ** 2,
+        Q["fc"] ** 2 + (Q["kc"] / 2 * change[chroma, rows].sum(0)) ** 2,
+    ]
+    out.sharpness[:, here] = np.maximum(np.rint(SHARPNESS / np.sqrt(squared)), 8)
+    luma_width, chroma_width = np.float32(SHARPNESS) / out.sharpness[:, here]
+
+    room = 2 * (quiet + math.log(SLOTS)) - 0.01
+    reach = np.empty_like(mean)
+    reach[chroma] = 1.45 * chroma_width
+    room = room - ((reach[chroma] ** 2 + variance[chroma]) / chroma_width**2).sum(axis=0)
+    spare = room * luma_width**2 - variance[luma]
+    reach[luma] = np.where(spare > 0, np.sqrt(np.abs(spare)), np.float32(-1))
+    out.mean[:, here] = np.rint(mean)
+    out.low[:, here] = np.clip(np.ceil(mean - reach), 0, 255)
+    out.high[:, here] = np.clip(np.floor(mean + reach), 0, 255)

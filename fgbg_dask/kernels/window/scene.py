@@ -1,0 +1,176 @@
+"""Which parts of the samples show the background, judged on thumbnails of the whole frame.
+
+Thumbnails are (sample, channel, row, column) in quarter levels, with chroma weighted up, so that
+the distance between two colours is the sum of their absolute differences.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from fgbg_dask.frames import Flags
+from fgbg_dask.kernels.compile import kernel
+from fgbg_dask.kernels.squares import around, blur, grow, shrink
+from fgbg_dask.kernels.window.grids import Picture
+
+Thumbnails = NDArray[np.int16]
+
+LEVEL = 4
+WEIGHTS = np.array([LEVEL, 1.5 * LEVEL, 1.5 * LEVEL], np.float32)[:, None, None]
+PATCH = 2  # cells: the radius of the patches that are compared
+DIFFERS = 7 * LEVEL  # from the background, so that the cell may belong to an object
+STANDS_OUT = 10 * LEVEL  # beyond all nearby background, so that the cell suggests an object
+SWAY = 3  # cells: how far leaves, water and a shaking camera move the background
+GHOST = 0.8  # an outline this much weaker than the background's shows that the object has left
+P = dict(sk=2.0, sb=10, share=4, rs=0.0, ek=16, wk=2.5, dil=2)
+
+
+def weighted(pictures: Picture) -> Thumbnails:
+    return (pictures * WEIGHTS[: pictures.shape[-3]] + np.float32(0.5)).astype(np.int16)
+
+
+def unweighted(thumbnail: Thumbnails) -> Picture:
+    return thumbnail / WEIGHTS[: len(thumbnail)]
+
+
+def distance(a: Thumbnails, b: Thumbnails) -> Thumbnails:
+    return np.abs(a - b).sum(axis=-3, dtype=np.int16)
+
+
+def _kth(values: NDArray[np.integer], rank: int) -> NDArray[np.integer]:
+    return np.sort(np.moveaxis(values, 0, -1))[..., rank]
+
+
+@kernel
+def _recurrence(flat: Thumbnails, stride: int) -> Picture:
+    """How closely, and across how much time, each patch of each sample is seen again."""
+    count, channels, size = flat.shape
+    apart, down = np.empty(size, np.uint16), np.empty(size - 2 * PATCH * stride, np.uint16)
+    across = np.empty(down.size - 2 * PATCH, np.uint16)
+    scores = np.zeros((count, size), np.float32)
+    alike = np.float32(2 * LEVEL * (2 * PATCH + 1) ** 2)
+    for later in range(count):
+        for earlier in range(later):
+            apart[:] = 0
+            for channel in range(channels):
+                a, b = flat[later, channel], flat[earlier, channel]
+                for i in range(size):
+                    apart[i] += min(np.int16(abs(np.int16(a[i] - b[i]))), np.int16(800))
+            for source, sums, step in ((apart, down, stride), (down, across, stride // stride)):
+                sums[:] = 0
+                for shift in range(2 * PATCH + 1):
+                    line = source[shift * step :]
+                    for i in range(sums.size):
+                        sums[i] += line[i]
+            weight, first, second = (
+                np.float32((later - earlier) ** 0.5),
+                scores[later],
+                scores[earlier],
+            )
+            for i in range(across.size):
+                match = weight / (np.float32(across[i]) + alike) ** 2
+                first[i] += match
+                second[i] += match
+    return scores
+
+
+def recurring_background(thumbnails: Thumbnails) -> Thumbnails:
+    """The view of each patch that comes back most exactly.
+
+    Passing objects never look quite the same twice, so this finds the background even where it is
+    hidden most of the time, and a median would not.
+    """
+    count, channels, rows, columns = thumbnails.shape
+    padded = np.pad(thumbnails, [(0, 0), (0, 0), (PATCH, PATCH), (PATCH, PATCH)], "edge")
+    scores = _recurrence(padded.reshape(count, channels, -1), padded.shape[-1])
+    best = scores.argmax(axis=0).reshape(padded.shape[2:])[:rows, :columns]
+    chosen = np.take_along_axis(thumbnails, best[None, None], axis=0)
+    apart = around(np.minimum(distance(thumbnails, chosen), 1200), PATCH, np.add)
+    nearest = apart <= _kth(apart, max(1, count // 8 - 1))
+    total = (thumbnails * nearest[:, None]).sum(axis=0, dtype=np.int32)
+    return np.rint(total / nearest.sum(axis=0)).astype(np.int16)
+
+
+def _noise(apart: Thumbnails) -> Picture:
+    """Each cell's usual distance from the background, from the fifth of samples nearest to it."""
+    return blur(_kth(apart, len(apart) // 5), 1)
+
+
+def _edges(thumbnail: Thumbnails) -> Thumbnails:
+    return distance(grow(thumbnail, 1), shrink(thumbnail, 1))
+
+
+def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails:
+    """Replace objects that stood still long enough to be taken for the background.
+
+    Where a steady sample differs from the background, one of the two holds an object, and has its
+    edges along the outline of the difference. What is there both first and last belongs there.
+    """
+    apart = distance(thumbnails, background)
+    limit = np.maximum(1.5 * DIFFERS, 2.5 * _noise(apart)).astype(np.int16)
+    same = distance(thumbnails[1:], thumbnails[:-1]) < limit
+    steady = np.concatenate([same[:1], same[1:] | same[:-1], same[-1:]])
+    ends, edges = thumbnails[[0, -1]], _edges(background)
+    belongs = (distance(ends, background) < limit).all(axis=0)
+    for _ in range(2):
+        unchanged = background
+        for sample, still in zip(thumbnails, steady, strict=True):
+            differs = distance(sample, background) > limit
+            if np.count_nonzero(differs & still & ~belongs) < 4:
+                continue
+            differs = shrink(grow(differs, 1), 1)
+            parts, count = ndimage.label(differs, np.ones((3, 3)))
+            outline = ~shrink(differs, 1)[differs]
+            area, steady_area, belonging_area, our_edges, its_edges = (
+                np.bincount(parts[differs], weights, count + 1)
+                for weights in (
+                    None,
+                    still[differs],
+                    belongs[differs],
+                    edges[differs] * outline,
+                    _edges(sample)[differs] * outline,
+                )
+            )
+            ghost = (area >= 6) & (steady_area > 0.6 * area) & (belonging_area < 0.5 * area)
+            ghost &= its_edges < GHOST * our_edges
+            if ghost.any():
+                background = np.where(grow(ghost[parts], 1), sample, background)
+                edges = _edges(background)
+                belongs = (distance(ends, background) < limit).all(axis=0)
+        if background is unchanged:
+            break
+    return background
+
+
+def background_cells(thumbnails: Thumbnails, background: Thumbnails, *, trust_last: bool) -> Flags:
+    """(sample, row, column): where no object is. Every cell keeps at least one sample.
+
+    A restless background shows its neighbours' colours, so an object must stand out from those.
+    With `trust_last`, the background is the last sample, and perhaps the only view of a place.
+    """
+    apart = distance(thumbnails, background)
+    noise = _noise(apart)
+    if trust_last:  # an object that never leaves is far from the background, yet is not noise
+        noise = np.minimum(noise, _noise(distance(thumbnails[1:], thumbnails[:-1])))
+    reach = np.minimum(P["ek"] * blur(noise, SWAY), 4000).astype(np.int16)
+    low = np.maximum(shrink(background, SWAY), background - reach)
+    high = np.minimum(grow(background, SWAY), background + reach)
+    beyond = distance(thumbnails, np.clip(thumbnails, low, high))
+    differs = apart > np.maximum(DIFFERS, P["wk"] * noise).astype(np.int16)
+    wide = blur(noise, P["sb"])
+    stands_out = differs & (beyond > np.maximum(STANDS_OUT, P["sk"] * wide).astype(np.int16))
+    need = np.minimum(P["share"] + P["rs"] * np.maximum(wide / LEVEL - 3, 0), 15).astype(np.uint8)
+    solid = around(stands_out.view(np.uint8), 2, np.add) >= need
+    objects = grow(shrink(grow(grow(solid, 2) & differs, 2), 2), P["dil"])
+    if trust_last:
+        objects[-1] = False
+        return ~objects
+    crowded = objects.sum(axis=0) > len(objects) - min(3, len(objects) // 2)
+    return ~objects | crowded & (apart <= _kth(apart, min(2, len(apart) // 4)))
+
+
+def restlessness(luma: Picture, kept: Flags) -> Picture:
+    """The mean change in levels between successive background samples, around each cell."""
+    pairs = kept[1:] & kept[:-1]
+    change = (np.abs(np.diff(luma, axis=0)) * pairs).sum(axis=0)
+    return blur(change, SWAY) / (blur(pairs.sum(axis=0), SWAY) + 1)

@@ -1,0 +1,161 @@
+"""The default model: a kernel density in colour over samples from before and after the frame."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fgbg_dask.frames import Bytes, Flags, Frames, Indices, half
+from fgbg_dask.kernels.evidence import SCORE_STEPS, SURPRISE_STEPS, Evidence, p_of
+from fgbg_dask.kernels.window import fit, score
+from fgbg_dask.kernels.window.clock import INKS, Clock
+from fgbg_dask.kernels.window.fit import LUMA_PLANES, SLOTS, Density
+from fgbg_dask.kernels.window.grids import Cells, Picture
+from fgbg_dask.models.base import Fitted, Model, Window
+from fgbg_dask.models.survey import MAX_STATES, Glance, State, Survey
+
+BAND_QUADS = 4096  # fitted at a time, so that all their samples stay in cache
+R = dict(r0=3.0, rc=5.0, dmax=6.9)
+
+
+class WindowModel(Model):
+    @property
+    def halo_pixels(self) -> int:
+        return fit.FIT_HALO + score.SCORE_HALO
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return MAX_STATES * (SLOTS + 4) * (3 if self.colour else 2) // 2
+
+    def survey(self, samples: Frames, indices: Indices, empty_scene: Frames | None) -> Survey:
+        return Survey.of(samples, indices, empty_scene)
+
+    def glance(self, frames: Frames, indices: Indices, survey: Survey) -> tuple[Glance, Flags]:
+        return survey.glance(frames, indices)
+
+    def fit(self, samples: Frames, survey: Survey, window: Window) -> "WindowFitted":
+        quiet = score.quiet_excess(3 if self.colour else 1, self.settings.alpha)
+        rows, columns = (survey.thumbnails.cells(side) for side in window)
+        return WindowFitted(
+            samples.shape,
+            (survey.probes.cells(window[0]), survey.probes.cells(window[1])),
+            [_fit_state(samples, survey, state, window, quiet) for state in survey.states],
+            [_doubt(state.restless).take(rows, 0).take(columns, 1) for state in survey.states],
+            -np.inf if self.settings.threshold == "fixed" else quiet,
+        )
+
+
+@dataclass(frozen=True)
+class WindowFitted(Fitted):
+    """One density, and one map of doubt, for each lighting state."""
+
+    shape: tuple[int, int]
+    probes: tuple[Cells, Cells]
+    densities: list[Density]
+    doubts: list[Bytes]
+    quiet: float
+
+    def score(self, frames: Frames, glance: Glance, out: Evidence, *, exact: bool = False) -> None:
+        raw = _even(frames)
+        whole = out if raw is frames else Evidence.empty(raw.luma.shape)
+        lit = Frames.empty(len(raw), raw.shape, colour=raw.chroma is not None)
+        glance.light.undo(raw, *self.probes, lit)
+        for time, state in enumerate(glance.state):
+            now = slice(time, time + 1)
+            score.score_frames(
+                raw.luma[now],
+                lit[now],
+                glance.narrowing[now],
+                self.probes,
+                self.densities[state],
+                self.doubts[state],
+                -np.inf if exact else self.quiet,
+                whole.part(now),
+            )
+        if whole is not out:
+            for target, source in zip(out, whole, strict=True):
+                target[:] = self._crop(source)
+
+    def background(self, glance: Glance) -> NDArray[Any]:
+        mean = np.stack([self.densities[state].mean_luma() for state in glance.state])
+        gain = self._by_pixel(self._by_quad(glance.light.gain))
+        return np.clip(self._crop(mean) * gain + glance.light.offset[:, :1, None], 0, 255)
+
+    def water_level(self, p_threshold: NDArray[np.float64], glance: Glance) -> NDArray[Any]:
+        channels = 1 if len(self.densities[0].mean) == LUMA_PLANES else 3
+        significant = p_of(score.score_table(channels)) <= p_threshold[:, None]
+        excess = np.where(significant.any(1), significant.argmax(1) / SURPRISE_STEPS, np.inf)
+        sharpness = np.stack([self.densities[state].sharpness for state in glance.state])
+        sharpness = np.maximum(sharpness * self._by_quad(glance.narrowing)[:, None], 1)
+        luma, chroma = score.LOG_WIDTH[sharpness.astype(np.uint8)].swapaxes(0, 1)
+        log_total = score.LOG_SLOTS + luma + (channels - 1) * chroma
+        return self._by_pixel(np.exp(-excess[:, None, None] - log_total))
+
+    def _by_quad(self, by_probe: Picture) -> Picture:
+        return by_probe.take(self.probes[0], axis=1).take(self.probes[1], axis=2)
+
+    def _by_pixel(self, by_quad: NDArray[Any]) -> NDArray[Any]:
+        return self._crop(by_quad.repeat(2, axis=1).repeat(2, axis=2))
+
+    def _crop(self, even: NDArray[Any]) -> NDArray[Any]:
+        return even[:, : self.shape[0], : self.shape[1]]
+
+
+def _even(frames: Frames) -> Frames:
+    """Frames of whole quads: an odd last row or column is repeated."""
+    extra = [(0, size % 2) for size in frames.shape]
+    if extra == [(0, 0), (0, 0)]:
+        return frames
+    return Frames(np.pad(frames.luma, [(0, 0), *extra], "edge"), frames.chroma)
+
+
+def _doubt(restless: Picture) -> Bytes:
+    """In leaves and water outliers come in clusters, so it takes a larger patch to be an object."""
+    nats = R["rc"] * np.log(np.maximum(restless / R["r0"], 1))
+    return (np.minimum(nats, R["dmax"]) * SCORE_STEPS).astype(np.uint8)
+
+
+def _fit_state(
+    samples: Frames, survey: Survey, state: State, window: Window, quiet: float
+) -> Density:
+    height, width = samples.shape
+    top, columns = window[0].start, window[1]
+    planes = LUMA_PLANES + samples.chroma_planes.shape[1]
+    density = Density.empty(half(height), half(width), planes)
+    kept, restless = (
+        cells.take(survey.thumbnails.cells(columns), axis=-1)
+        for cells in (state.kept, state.restless)
+    )
+    band_height = 2 * max(BAND_QUADS // half(width), 8)
+    for start in range(0, height, band_height):
+        stop = min(start + band_height, height)
+        band = slice(max(start - fit.FIT_HALO, 0), min(stop + fit.FIT_HALO, height))
+        rows = slice(top + band.start, top + band.stop)
+        raw = samples.crop(band, slice(0, width))[state.members]
+        if state.empty_scene is not None:
+            raw = Frames.join([raw, state.empty_scene.crop(rows, columns)])
+        raw = _even(raw)
+        lit = Frames.empty(len(raw), raw.shape, colour=raw.chroma is not None)
+        state.light.undo(raw, survey.probes.cells(rows), survey.probes.cells(columns), lit)
+        quads, cells = fit.split_quads(lit), survey.thumbnails.cells(rows)
+        change = fit.clean(quads, kept.take(cells, axis=1), restless.take(cells, axis=0))
+        for clock in survey.clocks:
+            quads = _with_inks(quads, clock, rows.start, columns.start)
+        core = slice((start - band.start) // 2, half(stop - band.start))
+        fit.fit_rows(quads, change, core, quiet, density, start // 2)
+    return density
+
+
+def _with_inks(quads: Bytes, clock: Clock, top: int, left: int) -> Bytes:
+    """Let every pixel of a clock's line take any of its colours, sampled there or not."""
+    rows, columns = (
+        slice(max(side.start - origin, 0) // 2, half(max(side.stop - origin, 0)))
+        for side, origin in ((clock.rows, top), (clock.columns, left))
+    )
+    if not quads[0, 0, rows, columns].size:
+        return quads
+    quads = quads[np.arange(SLOTS) * len(quads) // SLOTS]
+    inks = clock.inks[:, [0, 0, 0, 0, 1, 2][: quads.shape[1]], None, None]
+    quads[1 :: SLOTS // INKS, :, rows, columns] = inks
+    return quads
