@@ -132,10 +132,10 @@ def _ticks(clock: Seconds, stride: int) -> tuple[Indices, Indices, float]:
     `clock` is the time in the clip at which each row starts, and last the clip's length.
     """
     lengths = np.diff(clock)
-    shortest = np.quantile(lengths, 0.1, method="lower") / stride
-    even = lengths.mean() / stride
-    # Jitter in the timestamps is not a varying rate, and should not repeat frames.
-    rate = min(1 / (even if shortest > 0.8 * even else shortest), _FASTEST_RATE)
+    # The rate is that of the quickest stretch, averaged so that jitter repeats no frames.
+    short = np.quantile(lengths, 0.1, method="lower")
+    usual = lengths[(lengths > short / 1.5) & (lengths < short * 1.5)].mean()
+    rate = min(stride / usual, _FASTEST_RATE)
     ticks = (np.arange(max(round(clock[-1] * rate), 1)) + 0.5) / rate
     rows = (clock.searchsorted(ticks, "right") - 1).clip(max=len(lengths) - 1)
     share = ((ticks - clock[rows]) / lengths[rows]).clip(max=0.999)

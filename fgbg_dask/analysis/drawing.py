@@ -46,13 +46,19 @@ def tint(image: Image.Image, mask: Flags, colour: Colour = FOREGROUND, opacity: 
 
 
 def write(
-    image: Image.Image, place: tuple[float, float], text: str, colour: Colour = (255, 255, 255)
+    image: Image.Image,
+    place: tuple[float, float],
+    text: str,
+    colour: Colour = (255, 255, 255),
+    *,
+    centred: bool = False,
 ) -> None:
     """Write with a dark edge, moved as far as it takes to stay in the picture."""
     font = _font(max(11, round(max(image.size) / 85)))
     draw = ImageDraw.Draw(image)
     *_, width, height = draw.textbbox((0, 0), text, font, stroke_width=2)
-    place = max(min(place[0], image.width - width), 0), min(place[1], image.height - height)
+    x, y = place[0] - centred * width / 2, place[1] - centred * height / 2
+    place = max(min(x, image.width - width), 0), max(min(y, image.height - height), 0)
     draw.text(place, text, colour, font, stroke_width=2, stroke_fill="black")
 
 
@@ -65,8 +71,8 @@ def draw_regions(
     for region, label, colour, opacity in named:
         inside = rasterise(region, source_shape, (image.height, image.width))
         tint(image, inside, colour, opacity)
-        y, x = divmod(int(inside.argmax()), image.width)
-        write(image, (x + 4, y + 3), label, colour)
+        ys, xs = np.nonzero(inside)
+        write(image, (xs.mean(), ys.mean()), label, colour, centred=True)
 
 
 def draw_grid(image: Image.Image, source_shape: Shape) -> None:

@@ -8,13 +8,17 @@ import xarray as xr
 
 from fgbg_dask.analysis import results
 from fgbg_dask.analysis.results import SECOND, STRETCH_FRAMES, Result
-from fgbg_dask.analysis.zones import measure_whole_frame, measure_zones, place_zones
+from fgbg_dask.analysis.zones import least_areas, measure_whole_frame, measure_zones, place_zones
 from fgbg_dask.frames import Indices
 from fgbg_dask.schema import Status
 from fgbg_dask.settings.events import EventSettings
 from fgbg_dask.store.archive import Moment, instant, time_span
 
-GAP = "no footage"
+GAP, NOT_READ = "no footage", "not read"
+UNANALYSED_COLUMNS = [
+    *("start_time", "end_time", "start_seconds", "end_seconds", "duration_seconds"),
+    *("start_frame", "end_frame", "status", "source", "reason"),
+]
 _SLACK_SECONDS = 1e-3  # frame times and durations are rounded
 _SHORTEST_GAP_SECONDS = 2
 
@@ -32,7 +36,7 @@ def find_events(
     result = results.as_result(result, start, end)
     span = time_span(result, start, end)
     zones = place_zones(result, chosen.zones)
-    least = chosen.min_pixels(results.source_shape(result))
+    least = least_areas(result, zones, chosen)
     result = results.with_statistics(result)
     found = []
     for part in results.stretches(result, STRETCH_FRAMES, span):
@@ -90,7 +94,7 @@ def find_unanalysed(result: Result, *, start: Moment = None, end: Moment = None)
     table = pd.concat(tables).sort_values("start_seconds", kind="stable", ignore_index=True)
     table = table.astype({"start_frame": "Int64", "end_frame": "Int64"})
     table = table.fillna({"source": "", "reason": ""})
-    return table[[*table.columns[:7], "status", "source", "reason"]]
+    return table[UNANALYSED_COLUMNS]
 
 
 def is_incomplete(unanalysed: pd.DataFrame) -> bool:
@@ -99,10 +103,10 @@ def is_incomplete(unanalysed: pd.DataFrame) -> bool:
 
 
 def _active_frames(
-    result: xr.Dataset, part: slice, areas: Indices, boxes: Indices, least: float
+    result: xr.Dataset, part: slice, areas: Indices, boxes: Indices, least: np.ndarray
 ) -> pd.DataFrame:
     """Each active frame of each zone, as an event of its own."""
-    zone, row = np.nonzero(least <= areas.T)
+    zone, row = np.nonzero(least[:, None] <= areas.T)
     times = result["time"].values
     seconds = (times[part][row] - times[0]) / SECOND
     duration = results.durations(result)[part].values[row].astype(np.float64)
@@ -213,7 +217,7 @@ def _unread_files(result: xr.Dataset) -> pd.DataFrame:
     unknown = np.full(len(files), "NaT", result["time"].dtype)
     starts = result["file_start"].values[files] if results.has_clock(result) else unknown
     return _times(result, starts, unknown).assign(
-        status="not read",
+        status=NOT_READ,
         source=pd.array(result["file_name"].values[files].tolist(), "str"),
         reason=pd.array(result["file_reason"].values[files].tolist(), "str"),
     )

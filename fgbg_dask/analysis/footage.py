@@ -79,11 +79,12 @@ class Footage:
         """
         files = results.values_at(self.result["source"], frames)
         numbers = results.values_at(self.result["source_frame"], frames) + skipped
+        levels = self.result.attrs.get("levels")
         for file, rows in groupby(zip(files, numbers, strict=True), lambda row: row[0]):
             url, listed = self.url(file), np.array([number for _, number in rows])
             if np.any(skipped):
                 listed = listed.clip(max=len(index_file(*find_sources([url]))) - 1)
             wanted, repeats = np.unique(listed, return_counts=True)
-            decoded = read_rgb(url, wanted, shape, levels=self.result.attrs.get("levels"))
+            decoded = read_rgb(url, wanted, shape, levels=levels and tuple(levels))
             for picture, count in zip(decoded, repeats, strict=True):
                 yield from [picture] * count

@@ -9,7 +9,7 @@ import xarray as xr
 
 from fgbg_dask.analysis import results
 from fgbg_dask.analysis.results import Result
-from fgbg_dask.analysis.zones import Zone, bounds, place_zones
+from fgbg_dask.analysis.zones import Zone, bounds, least_areas, place_zones
 from fgbg_dask.frames import Flags, Indices
 from fgbg_dask.settings.events import EventSettings
 from fgbg_dask.store.archive import Moment, time_span
@@ -31,7 +31,7 @@ def object_tables(result: xr.Dataset, span: slice, chosen: EventSettings) -> Ite
     """The rows of `find_objects`, a stretch at a time."""
     result = results.with_statistics(result)
     zones = place_zones(result, chosen.zones)
-    least = chosen.min_pixels(results.source_shape(result))
+    least = least_areas(result, zones, chosen)
 
     def label(frames: Indices) -> list[tuple[int, ...]]:
         masks = zip(frames, results.read_masks(result, frames), strict=True)
@@ -42,7 +42,7 @@ def object_tables(result: xr.Dataset, span: slice, chosen: EventSettings) -> Ite
         chunks = results.threaded(label, results.by_chunk(result, wanted))
         rows = np.array([row for chunk in chunks for row in chunk], np.int64).reshape(-1, 7)
         rows[:, 2], rows[:, 3:] = results.source_pixels(result, rows[:, 2], rows[:, 3:])
-        frames, zone, area, left, top, right, bottom = rows[rows[:, 2] >= least].T
+        frames, zone, area, left, top, right, bottom = rows[rows[:, 2] >= least[rows[:, 1]]].T
         times = result["time"].values
         yield pd.DataFrame(
             {

@@ -12,7 +12,8 @@ from fgbg_dask.analysis import drawing, results
 from fgbg_dask.analysis.footage import Footage
 from fgbg_dask.analysis.outputs import PathName, check_suffix, claim, whole_file
 from fgbg_dask.errors import InputError
-from fgbg_dask.frames import Bytes
+from fgbg_dask.frames import Bytes, Flags
+from fgbg_dask.schema import Status
 from fgbg_dask.settings.regions import parse_regions
 from fgbg_dask.store.archive import Moment, is_result, time_span
 from fgbg_dask.video.pictures import read_rgb
@@ -35,7 +36,7 @@ def save_preview(
 ) -> tuple[int, int]:
     """Save a frame of footage or of a result, and give its width and height in the source.
 
-    It is the first frame from `at` on, or else one from the middle of the first file. A small frame
+    It is the first frame from `at` on, or else one from the middle of the result or of the first file. A small frame
     is enlarged to leave room for the grid, which still counts in pixels of the source.
     """
     path, ignored = Path(path), parse_regions(ignore)
@@ -45,12 +46,12 @@ def save_preview(
         claim([path], overwrite=overwrite, footage=results.file_sizes(result))
         shape = results.source_shape(result)
         ignored += tuple(r for r in results.ignored_regions(result) if r not in ignored)
-        frame = result.sizes["time"] // 2 if at is None else time_span(result, at).start
+        frame = _choose(result, result["status"].values != Status.DAMAGED, at)
         picture = next(Footage(result, sources).pictures(np.array([frame]), shape))
     else:
         found = find_sources([footage])
         claim([path], overwrite=overwrite, footage=[(file.name, file.size) for file in found])
-        picture = _from_footage(footage if at else found[0].url, at)
+        picture = _from_footage(footage if at is not None else found[0].url, at)
     if picture is None:
         raise InputError(f"that frame of {footage} is damaged. Choose another with --at.")
     image, shape = Image.fromarray(picture), picture.shape[:2]
@@ -64,9 +65,15 @@ def save_preview(
     return shape[1], shape[0]
 
 
+def _choose(frames: xr.Dataset, intact: Flags, at: Moment) -> int:
+    if at is not None:
+        return int(time_span(frames, at).start)
+    return int(np.flatnonzero(intact)[intact.sum() // 2]) if intact.any() else 0
+
+
 def _from_footage(footage: PathName, at: Moment) -> Bytes | None:
     timeline = open_timeline([footage])
     times = xr.Dataset(coords={"time": timeline.time})
-    frame = len(timeline) // 2 if at is None else time_span(times, at).start
+    frame = _choose(times, ~timeline.lost, at)
     url = timeline.sources[timeline.source[frame]].url
     return next(read_rgb(url, [timeline.source_frame[frame]], levels=timeline.geometry.levels))

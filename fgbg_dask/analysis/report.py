@@ -1,8 +1,6 @@
 """One self-contained HTML page about a store, a camera's days or a batch."""
 
-import json
 from base64 import b64encode
-from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 from io import BytesIO
@@ -17,15 +15,21 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fgbg_dask.analysis import activity, plots, results
-from fgbg_dask.analysis.events import GAP, find_events, find_unanalysed
+from fgbg_dask.analysis.events import (
+    GAP,
+    NOT_READ,
+    UNANALYSED_COLUMNS,
+    find_events,
+    find_unanalysed,
+)
 from fgbg_dask.analysis.footage import Footage
 from fgbg_dask.analysis.outputs import PathName, check_suffix, claim, whole_file
 from fgbg_dask.analysis.pictures import thumbnails
-from fgbg_dask.errors import StoreError
+from fgbg_dask.analysis.subjects import find_subjects
+from fgbg_dask.errors import FgbgError
 from fgbg_dask.schema import Status
 from fgbg_dask.settings.events import EventSettings
-from fgbg_dask.store.archive import Moment, cameras, time_span
-from fgbg_dask.store.location import Location, public
+from fgbg_dask.store.archive import Moment, time_span
 
 MOST_THUMBNAILS = 10_000
 _HEAT_MAP_CHUNKS = 500
@@ -51,10 +55,24 @@ def write_report(
     EventSettings(**settings)
     check_suffix(Path(path), ".html", ".htm")
     claim([Path(path)], overwrite=overwrite)
-    sections = [
-        _section(name, results.as_result(url, first, last), first, last, sources, own | settings)
-        for name, url, first, last, own in _cameras(fspath(results_url), start, end)
-    ]
+    subjects = find_subjects(fspath(results_url), start, end)
+    sections, tables = [], []
+    for subject in subjects:
+        section = {"name": subject.name, "faults": subject.faults}
+        try:
+            if subject.url:
+                result = results.as_result(subject.url, subject.start, subject.end)
+                own = subject.settings | settings
+                section |= _section(result, subject.start, subject.end, sources, own)
+                section["name"] = result.attrs.get("camera", subject.name)
+                tables.append(section["unanalysed"])
+        except FgbgError as error:  # one dead camera must not cost the others their report
+            if len(subjects) == 1:
+                raise
+            subject.faults.append(str(error))
+        sections.append(section)
+        faults = pd.DataFrame({"reason": subject.faults}, dtype="str")
+        tables.append(faults.assign(status=NOT_READ, source=subject.name))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["span"] = _span
     template = environment.from_string(
@@ -63,35 +81,10 @@ def write_report(
     with whole_file(Path(path)) as partial:
         page = template.stream(sections=sections, plot=(_PLOT_LEFT, _PLOT_RIGHT), gap=GAP)
         page.dump(str(partial), "utf-8")
-    return pd.concat(section["unanalysed"] for section in sections)
-
-
-def _cameras(url: str, start: Moment, end: Moment) -> list[tuple[str, str, Moment, Moment, Any]]:
-    """The name, URL, start, end and own event settings of each camera to report."""
-    folder, _, name = Location(url).url.rpartition("/")
-    if not name.lower().endswith(".json"):
-        found = [(camera, f"{folder}/{name}/{camera}") for camera in cameras(url)]
-        return [(*camera, start, end, {}) for camera in found or [(Path(name).stem, url)]]
-    try:
-        run = json.loads(Location(folder).read(name) or "")
-        days = defaultdict(list)
-        for store in run["stores"]:
-            days[store["camera"]].append(store["day"])
-    except (ValueError, KeyError, TypeError):
-        raise StoreError(f"{public(url)} is not a run report of `fgbg batch`.") from None
-    if not days:
-        raise StoreError(
-            f"the run in {public(url)} changed no store. Report on the archive itself."
-        )
-    archive, own = folder.rpartition("/")[0], run.get("events", {})
-    return [
-        (name, f"{archive}/{name}", start or min(run), end or max(run), own.get(name, {}))
-        for name, run in days.items()
-    ]
+    return pd.concat(tables, ignore_index=True).reindex(columns=UNANALYSED_COLUMNS)
 
 
 def _section(
-    name: str,
     result: xr.Dataset,
     start: Moment,
     end: Moment,
@@ -111,7 +104,6 @@ def _section(
     first, last = _when(result, (ends - result["time"].values[0]) / results.SECOND)
     gaps = unanalysed["status"] == GAP
     return {
-        "name": result.attrs.get("camera", name),
         "first": first,
         "last": last,
         "timezone": result.attrs["timezone"] if results.has_clock(result) else None,

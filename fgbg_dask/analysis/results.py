@@ -29,12 +29,14 @@ _THREADS = min(psutil.cpu_count() or 1, 8)
 def as_result(result: Result, start: Moment = None, end: Moment = None) -> xr.Dataset:
     """A Dataset with masks, from itself, a store or a camera's folder of day stores."""
     if not isinstance(result, xr.Dataset):
-        return open_days(result, start, end)
+        result = open_days(result, start, end)
     if "mask" not in result or "time" not in result.dims:
         raise SettingsError(
             "this needs masks over time, and the dataset has none. "
             "Open the results with `open_result` or `open_archive`."
         )
+    if not result.sizes["time"]:
+        raise SettingsError("the result holds no frames. Check its range of times.")
     return result
 
 

@@ -11,6 +11,7 @@ from fgbg_dask.analysis import results
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.frames import Flags, Indices
 from fgbg_dask.regions import rasterise
+from fgbg_dask.settings.events import EventSettings
 from fgbg_dask.settings.regions import Region
 
 WHOLE_FRAME = "all"
@@ -39,6 +40,12 @@ def place_zones(result: xr.Dataset, regions: Sequence[Region]) -> list[Zone]:
             )
         zones.append(Zone(name, inside, bounds(inside)))
     return zones
+
+
+def least_areas(result: xr.Dataset, zones: Sequence[Zone], chosen: EventSettings) -> np.ndarray:
+    """`min_area` for each zone, in pixels of the source."""
+    frame = float(np.prod(results.source_shape(result)))
+    return np.array([chosen.min_pixels(frame, frame * zone.pixels.mean()) for zone in zones])
 
 
 def bounds(mask: Flags) -> tuple[int, int, int, int]:

@@ -15,6 +15,7 @@ from fgbg_dask.analysis.events import find_events, find_unanalysed
 from fgbg_dask.analysis.objects import find_objects
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.schema import Status
+from fgbg_dask.store.generate import generate_store
 from fgbg_dask.store.opening import open_result
 
 LEFT, RIGHT = (2, 3, 4, 5), (20, 10, 6, 6)
@@ -144,6 +145,14 @@ def test_places_and_areas_are_in_source_pixels_when_the_masks_are_smaller(yard):
     result = open_result(yard).assign_attrs(source_shape=[2 * side for side in SHAPE])
     for found in (find_events(result, zones="32,0,32,48"), find_events(result)[1:]):
         assert found[["peak_area", "x", "y", "width"]].to_numpy().tolist() == [[144, 40, 20, 12]]
+
+
+def test_a_zone_smaller_than_the_usual_least_area_still_has_events(tmp_path):
+    mask = np.zeros((10, 720, 1280), bool)
+    mask[2:8, 100:103, 100:103] = True
+    generate_store(url := tmp_path / "r.zarr", clock(None, 10), mask=mask)
+    assert spans(find_events(url)) == []
+    assert spans(find_events(url, zones="100,100,4,4")) == [(2, 7)]
 
 
 def test_a_zone_in_an_ignored_region_is_not_passed_off_as_quiet(yard):

@@ -1,11 +1,11 @@
 """The demo, the examples that build on it, and the statistics workflow."""
 
 import runpy
+import subprocess
 import sys
 from contextlib import chdir
 from pathlib import Path
 
-import matplotlib
 import pandas as pd
 import pytest
 from generated import clock, command
@@ -14,7 +14,6 @@ from PIL import Image
 from fgbg_dask.analysis.events import find_events
 from fgbg_dask.store.generate import generate_store
 
-matplotlib.use("agg")
 ROOT = Path(__file__).parents[2]
 PRINTED = {
     "activity_plots": "pavement",
@@ -46,10 +45,10 @@ def test_the_demo_does_not_replace_what_it_did_not_make(tmp_path):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_the_examples_run(demo, script, capsys):
-    with chdir(demo):
-        runpy.run_path(str(script), run_name="__main__")
-    assert PRINTED.get(script.stem, "\n") in capsys.readouterr().out
+def test_the_examples_run_in_a_new_process(demo, script):
+    done = subprocess.run([sys.executable, script], cwd=demo, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert PRINTED.get(script.stem, "\n") in done.stdout
 
 
 def test_the_weekly_statistics_do_not_take_an_outage_for_calm(tmp_path, monkeypatch, capsys):

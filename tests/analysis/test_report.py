@@ -8,9 +8,20 @@ import numpy as np
 import pytest
 from generated import clock, command, store, two_days
 
+from fgbg_dask.batch.nightly import run_batch
 from fgbg_dask.schema import Status
+from fgbg_dask.video.encoding import write_video
 
 MARKUP = '<img src=x onerror="document.title=1"> $\\frac$'
+
+CAMERAS = """
+output = "archive"
+[cameras.gate]
+inputs = "gate"
+zones = {post = "0,0,40,40"}
+[cameras.yard]
+inputs = "unplugged"
+"""
 
 
 def sections(page):
@@ -59,21 +70,34 @@ def test_a_browser_shows_a_page_of_events_with_their_names_as_text(busy, tmp_pat
     assert "<title>Motion report: &lt;img" in page
 
 
-def test_a_batch_has_a_section_for_each_camera_with_its_own_days_and_zones(tmp_path):
+def test_an_archive_has_a_section_for_each_camera_even_if_one_has_stopped(tmp_path):
     for camera in ("gate", "yard"):
         two_days(tmp_path / camera)
     assert command("report", tmp_path, "-o", page := tmp_path / "all.html").exit_code == 0
     assert [[event["lasts"] for event in events] for events in sections(page)] == [["5 s"]] * 2
 
-    run = {
-        "stores": [{"camera": "gate", "day": "2026-03-03"}],
-        "events": {"gate": {"zones": {"post": "0,0,9,9"}}},
-    }
-    (tmp_path / "reports").mkdir()
-    (tmp_path / "reports" / "run.json").write_text(json.dumps(run))
-    command("report", tmp_path / "reports" / "run.json", "-o", page := tmp_path / "night.html")
+    shutil.rmtree(tmp_path / "gate" / "2026-03-03.zarr")
+    done = command("report", tmp_path, "--from", "2026-03-03", "-o", page, "--overwrite")
+    assert done.exit_code == 3
+    assert "has no results in that range" in page.read_text("utf-8")
+    assert [[event["lasts"] for event in events] for events in sections(page)] == [["3 s"]]
+
+
+def test_a_nights_report_has_its_new_days_each_cameras_zones_and_its_failures(tmp_path):
+    frames = np.random.default_rng(0).normal(90, 2, (60, 48, 64)).astype(np.uint8)
+    for n in range(10):
+        frames[20 + n, 10:30, 4 * n : 4 * n + 20] = 220
+    (tmp_path / "gate").mkdir()
+    (config := tmp_path / "cameras.toml").write_text(CAMERAS)
+    for day in ("02", "03"):
+        write_video(tmp_path / "gate" / f"2026-03-{day}_10-00-00.mp4", frames, 10)
+        night = run_batch(config, workers=0)
+    done = command("report", night.report, "-o", page := tmp_path / "night.html")
     [[event]] = sections(page)
-    assert (event["zone"], event["lasts"]) == ("post", "3 s")
+    assert (event["zone"], event["when"]) == ("post", "2026-03-03 10:00:02")
+    assert done.exit_code == 3
+    assert "unplugged" in done.stderr
+    assert "unplugged" in page.read_text("utf-8")
 
 
 def test_a_single_frame_that_was_not_analysed_still_has_a_report(tmp_path):

@@ -40,7 +40,7 @@ def watch(path):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Two files that join at frame 60. The second has a tone from 1 s to 1.5 s, the first no sound."""
+    """Two files that join at frame 60. Only the second has sound: a tone from 1 s to 1.5 s."""
     root = tmp_path_factory.mktemp("seeing")
     (root / "footage").mkdir()
     write_video(root / "footage" / NAMES[0], frames()[:60], 10)
