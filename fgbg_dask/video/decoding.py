@@ -12,7 +12,7 @@ import numpy as np
 
 from fgbg_dask.frames import Indices
 from fgbg_dask.video.demuxing import PacketSource, landmark
-from fgbg_dask.video.index import LOST, FileIndex, Table
+from fgbg_dask.video.index import LOST, MOST_PIXELS, FileIndex, Table
 from fgbg_dask.video.sources import Source
 
 _LONGEST_DELAY = 40  # Packets by which a decoder can hold a frame back.
@@ -42,8 +42,9 @@ class Track:
 def prepare(codec: av.VideoCodecContext, *, strict: bool) -> None:
     codec.thread_count = 1
     codec.copy_opaque = True
+    codec.options = {"max_pixels": str(MOST_PIXELS)}
     if strict:
-        codec.options = {"err_detect": "crccheck+explode"}
+        codec.options["err_detect"] = "crccheck+explode"
 
 
 class Decoder:

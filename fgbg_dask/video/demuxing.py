@@ -56,8 +56,8 @@ class _WatchedFile:
 
     def check(self) -> None:
         if self._failure:
-            message = f"reading {public_url(self._url)} failed: {self._failure}"
-            raise OSError(message) from self._failure
+            message = f"reading {public_url(self._url)} failed: {public_url(str(self._failure))}"
+            raise OSError(message)
 
     def release(self) -> None:
         self._file.close()
@@ -67,8 +67,10 @@ class Container:
     """An open file and its video stream."""
 
     def __init__(self, url: str, size: int) -> None:
-        self._file = _WatchedFile(url, size)
+        self._file, self.size = _WatchedFile(url, size), size
         try:
+            self.head = self._file.read(8)
+            self._file.seek(0)
             self.av = self._open()
         except BaseException:
             self._file.release()

@@ -59,17 +59,17 @@ def _without_group(index: FileIndex, frame: int) -> FileIndex:
     return replace(index, packets=packets, frames=frames, problem="part of it crashes the decoder")
 
 
-def _tell(message: object, patience_seconds: float = _PATIENCE_SECONDS) -> None:
+def _tell(message: object, extra_seconds: float = 0) -> None:
     """Report to the parent, and end this process if the next report takes too long."""
     pickle.dump(message, sys.stdout.buffer)
     sys.stdout.buffer.flush()
-    faulthandler.dump_traceback_later(patience_seconds, exit=True)
+    faulthandler.dump_traceback_later(_PATIENCE_SECONDS + extra_seconds, exit=True)
 
 
 def work() -> None:
     """The child's part: index if need be, then announce each frame before decoding it."""
     source, index, start = pickle.load(sys.stdin.buffer)
-    _tell(start, _PATIENCE_SECONDS + source.size / _INDEX_BYTES_PER_SECOND)
+    _tell(start, source.size / _INDEX_BYTES_PER_SECOND)
     try:
         if index is None:
             _tell(index := index_file(source))

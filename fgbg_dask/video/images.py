@@ -8,7 +8,7 @@ import av
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from fgbg_dask.video.index import FRAME, FileIndex, Geometry
+from fgbg_dask.video.index import FRAME, MOST_PIXELS, TOO_LARGE, FileIndex, Geometry
 from fgbg_dask.video.pixels import UPRIGHT, geometry_of
 from fgbg_dask.video.sources import Source, open_source, public_url
 
@@ -25,6 +25,8 @@ def index_image(source: Source) -> FileIndex:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         # Asked of the base class, because a PNG would be decoded in search of late metadata.
         exif = Image.Image.getexif(image)
+        if image.width * image.height > MOST_PIXELS:
+            return FileIndex(problem=TOO_LARGE)
         if image.mode == "F":
             return FileIndex(problem="it holds floating-point values, not 8 or 16 bits")
         if image.mode.startswith("I"):

@@ -13,6 +13,8 @@ from fgbg_dask.errors import StoreError
 NANOS = 10**9
 DEFAULT_STEP = NANOS // 25
 LOST = -1
+MOST_PIXELS = 80_000_000  # More than twice 8K.
+TOO_LARGE = f"its frames have more than {MOST_PIXELS // 10**6} million pixels"
 _VERSION = b"\1"
 
 Table = NDArray[np.void]

@@ -12,11 +12,11 @@ from fgbg_dask.frames import Flags, Indices, Seconds
 from fgbg_dask.video.bitstream import Sign
 from fgbg_dask.video.decoding import Decoder, Track, prepare
 from fgbg_dask.video.demuxing import Container, NoVideoError
-from fgbg_dask.video.index import LOST, NANOS, FileIndex, spoiled
+from fgbg_dask.video.index import LOST, MOST_PIXELS, NANOS, TOO_LARGE, FileIndex, spoiled
 from fgbg_dask.video.pixels import geometry_of, orientation_of, working_format
 from fgbg_dask.video.scanning import Scan, scan
 from fgbg_dask.video.sources import Source
-from fgbg_dask.video.timing import frame_table, with_lost_frames
+from fgbg_dask.video.timing import REORDERED, frame_table, with_lost_frames
 
 _TRIAL_PACKETS = 24
 _PLACEHOLDER_BYTES = 10  # An MPEG-4 packet this small holds no picture.
@@ -39,8 +39,10 @@ def index_file(source: Source) -> FileIndex:
 
 def _index_video(source: Source) -> FileIndex:
     with closing(Container(source.url, source.size)) as container:
-        found = scan(container, source.size)
+        found = scan(container)
         codec = container.stream.codec_context
+        if codec.width * codec.height > MOST_PIXELS:
+            raise NoVideoError(TOO_LARGE)
         # H.264 flags the frames it had to conceal, and would be too strict about cameras' metadata.
         strict = codec.name != "h264"
         survey_packets = _survey_length(found, codec)
@@ -118,6 +120,9 @@ def _survey(source: Source, found: Scan, trial: int, strict: bool) -> Seconds | 
                 with suppress(IndexError):
                     picture = found.packets["size"][number] >= _PLACEHOLDER_BYTES
                     found.packets["broken"][number] |= picture and not lost[number]
+    if order != sorted(order):  # Frames just before a hole cannot be told which time is theirs.
+        for _ in range(REORDERED):
+            found.packets["broken"][:-1] |= (found.packets["broken"] & ~found.key)[1:]
     place = np.full(count, np.nan)
     place[order] = np.arange(len(order))
     silent = np.isnan(place)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import Self
 
@@ -112,9 +113,10 @@ class VideoReader:
         """For each row, the last packet wanted of those that start from the same entry."""
 
         def entry(row: int) -> tuple[int, int]:
-            track, packet = self._tracks.get(int(self._source[row])), self._packet[row]
-            coded = track and packet != LOST and len(track.packets)
-            return self._source[row], track.packets["entry"][packet] if track and coded else LOST
+            file, packet = int(self._source[row]), self._packet[row]
+            if packet == LOST or self._tracks[file].source.is_image:
+                return file, LOST
+            return file, self._tracks[file].packets["entry"][packet]
 
         for _, group in groupby(rows, entry):
             packets = self._packet[list(group)]
@@ -129,10 +131,11 @@ class VideoReader:
             if (packet := int(self._packet[row])) != LOST:
                 track = self._tracks[int(self._source[row])]
                 if frame := cursor.frame(track, packet, until[at]):
-                    self._converter.planes(frame, track.orientation, out, at)
-                    shape = upright_shape(frame, track.orientation)
-                    intact[at], self._rescaled[row] = True, shape != self.geometry.source_shape
-                    continue
+                    with suppress(av.FFmpegError):  # A damaged header can ask for the impossible.
+                        self._converter.planes(frame, track.orientation, out, at)
+                        shape = upright_shape(frame, track.orientation)
+                        intact[at], self._rescaled[row] = True, shape != self.geometry.source_shape
+                        continue
             out.luma[at] = 0
             if out.chroma is not None:
                 out.chroma[at] = NEUTRAL

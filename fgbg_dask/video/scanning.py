@@ -39,7 +39,7 @@ class Scan:
     created: str | None
 
 
-def scan(container: Container, size: int) -> Scan:
+def scan(container: Container) -> Scan:
     stream, form = container.stream, container.format
     tick = float(stream.time_base or 1)
     # Read before demuxing, which adds to them.
@@ -57,11 +57,15 @@ def scan(container: Container, size: int) -> Scan:
     seconds = continuous(stamps * tick, key, step)
     if form == "matroska":  # The demuxer passes over what it cannot parse, and says nothing.
         leap = np.diff(np.maximum.accumulate(seconds), prepend=seconds[0]) > 1.5 * step
-        missing_before = leap & (skipped > _MATROSKA_FRAMING)
+        missing_before = leap & _unless_habit(skipped > _MATROSKA_FRAMING, key)
 
     promised = _promised_seconds(container, listed - len(key), seconds.max(), end_seconds, step)
-    cut = bool(corrupt[-1]) or (form == "mpegts" and all(size % n for n in _TS_PACKET_SIZES))
+    cut = bool(corrupt[-1]) or (
+        form == "mpegts" and all(container.size % n for n in _TS_PACKET_SIZES)
+    )
     corrupt[-1] = False
+    if form == "mpegts":  # Its parser puts the flag one packet early.
+        corrupt = np.roll(corrupt, 1) & ~_before_join(stamps * tick, key, step)
     malformed = _unless_habit(signs & Sign.MALFORMED > 0, key)
     headless = _unless_habit(signs & Sign.HEADLESS > 0, key) | corrupt
     headless[-1] &= not cut
@@ -135,14 +139,22 @@ def _promised_seconds(
         )
     if container.format == "avi":
         # Dropped frames are empty chunks, which are counted but give no packet.
-        slack = 1.5 * step if unread > 0 else max(1, 3 * step)
-        indexed = unread == 0 and stream.duration == stream.frames
-        return 0 if indexed or stream.frames * tick < last_frame + slack else stream.frames * tick
+        riff_bytes = int.from_bytes(container.head[4:8], "little") + _AVI_CHUNK_HEADER
+        short = unread > 0 or riff_bytes > container.size or stream.duration != stream.frames
+        return (
+            stream.frames * tick if short and stream.frames * tick > last_frame + 1.5 * step else 0
+        )
     if container.format in _TIMED_AS_A_WHOLE:
         promised = (container.av.duration or 0) / av.time_base
         if promised > max(last_frame + step, last_of_any) + max(0.5, 2 * step):
             return promised
     return 0
+
+
+def _before_join(seconds: Seconds, key: Flags, step: float) -> Flags:
+    """Where two streams were joined the demuxer sees a loss, though no time is missing."""
+    leap = seconds[1:] - np.fmax.accumulate(seconds)[:-1]
+    return np.r_[key[1:] & (leap < 1.5 * step), False]
 
 
 def _unless_habit(sign: Flags, key: Flags) -> Flags:

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -64,8 +65,8 @@ def public_url(url: str) -> str:
 def open_source(url: str) -> BinaryIO:
     if not is_remote(url):
         return Path(url).open("rb")
-    filesystem, path = _filesystem(url)
-    return filesystem.open(path, "rb", block_size=1 << 22)
+    with _remote(url) as (filesystem, path):
+        return filesystem.open(path, "rb", block_size=1 << 22)
 
 
 def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
@@ -102,13 +103,17 @@ def _absolute(url: str) -> str:
     return Path(os.path.normpath(Path(url).expanduser().absolute())).as_posix()
 
 
-def _filesystem(url: str) -> tuple[Any, str]:
+@contextmanager
+def _remote(url: str) -> Iterator[tuple[Any, str]]:
+    """The file system and path of `url`. Each back end's own errors become OSError."""
     from fsspec import url_to_fs
 
     try:
-        return url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"{public_url(url)} cannot be opened: {error}") from None
+        yield url_to_fs(url)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{public_url(url)} does not exist") from None
+    except Exception as error:
+        raise OSError(public_url(str(error))) from None
 
 
 def _footage(sizes: dict[str, int], folder: str) -> dict[str, int]:
@@ -145,12 +150,12 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[s
 
 
 def _list_remote(url: str) -> tuple[str, dict[str, int]]:
-    filesystem, path = _filesystem(url)
-    filesystem.invalidate_cache()
-    details = filesystem.info(path)
-    if details["type"] == "file":
-        return posixpath.dirname(public_url(url)), {url: details["size"]}
-    found = filesystem.find(path, detail=True)
+    with _remote(url) as (filesystem, path):
+        filesystem.invalidate_cache()
+        details = filesystem.info(path)
+        if details["type"] == "file":
+            return posixpath.dirname(public_url(url)), {url: details["size"]}
+        found = filesystem.find(path, detail=True)
     sizes = {name[len(path) :].lstrip("/"): info["size"] for name, info in found.items()}
     return public_url(url), _footage(sizes, url)
 
@@ -173,9 +178,9 @@ def _digest(url: str, size: int) -> str:
     digest = hashlib.blake2b(digest_size=12)
     try:
         if is_remote(url):
-            filesystem, path = _filesystem(url)
-            for start, stop in _ends(size):
-                digest.update(filesystem.cat_file(path, start=start, end=stop))
+            with _remote(url) as (filesystem, path):
+                for start, stop in _ends(size):
+                    digest.update(filesystem.cat_file(path, start=start, end=stop))
         else:
             with open(url, "rb", buffering=0) as file:  # noqa: PTH123  Path() would double the cost.
                 for start, stop in _ends(size):

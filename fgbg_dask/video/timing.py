@@ -6,9 +6,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fgbg_dask.frames import Flags, Indices, Seconds
 from fgbg_dask.video.index import FRAME, LOST, NANOS, Table, rising
 
+REORDERED = 4
+"""How many frames apart storing and showing a frame usually are, at most."""
 _LONGEST_SECONDS = 1e8
 _MOST_LOST = 500_000
-_REORDERED = 4
 
 
 def usual_step(seconds: Seconds, fallback: float) -> float:
@@ -59,9 +60,9 @@ def with_lost_frames(frames: Table, step: float, promised_seconds: float, *, cut
     spans = np.diff(nanos, append=round(min(promised_seconds, _LONGEST_SECONDS) * NANOS))
     local = np.r_[_running_median(spans[:-1], 4), step * NANOS]  # The rate may vary.
     counts = np.maximum(1, np.round(spans / local)).astype(np.int64)
-    suspect = lost[:-1] | lost[1:]
-    suspect[-_REORDERED:] |= cut  # Frames shown before the last ones may have been stored after.
-    counts[:-1][~suspect] = 1
+    lost[-1] |= cut
+    near_damage = sliding_window_view(np.pad(lost, REORDERED), 2 * REORDERED + 1).any(axis=1)
+    counts[:-1][~near_damage[:-1]] = 1
     if counts.sum() - len(frames) > min(_MOST_LOST, 200 * len(frames)):
         counts = np.minimum(counts, 2)
         spans = np.minimum(spans, round(2 * step * NANOS))
