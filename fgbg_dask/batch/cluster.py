@@ -102,7 +102,9 @@ class Cluster:
 
     def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
         """The parts of `tasks`, each once. Only as many are submitted as can run."""
-        waiting, running, received = iter(tasks), {}, {}
+        waiting = iter(tasks)
+        running: dict[str, tuple[Task, Any]] = {}
+        received: dict[str, int] = {}
         expected = versions() if self._execution.scheduler else None
         room = self._capacity()
         try:

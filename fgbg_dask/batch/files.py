@@ -21,6 +21,7 @@ class File:
     packed_index: bytes
     entry: Entry | None = None
     listed: bool = True
+    may_exist: bool = True
     replaces: "File | None" = None
 
     @cached_property
@@ -30,8 +31,8 @@ class File:
     @cached_property
     def gone(self) -> bool:
         """Not among the inputs, and no longer where it was last seen."""
-        if self.listed:
-            return False
+        if self.listed or not self.may_exist:
+            return not self.listed
         try:
             return _content(find_sources([self.source.url])[0]) != _content(self.source)
         except InputError:

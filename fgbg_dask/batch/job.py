@@ -18,7 +18,7 @@ from fgbg_dask.schema import (
 from fgbg_dask.settings import Reading, Settings
 from fgbg_dask.store.ledger import Ledger, read_ledger
 from fgbg_dask.store.location import LEDGER_FOLDER, Location, absolute, public
-from fgbg_dask.store.root import read_attributes
+from fgbg_dask.store.root import ROOT, read_attributes
 from fgbg_dask.video.sources import Source, open_source
 
 _START_AGAIN = "Write to another store, or pass --overwrite to start again."
@@ -80,7 +80,8 @@ def check_output(job: Job) -> dict[str, Any]:
     output = job.output
     attributes = read_attributes(output)
     if attributes is None:
-        if (names := output.names()) and LEDGER_FOLDER not in names:
+        just_begun = output.names() in ([], [LEDGER_FOLDER])
+        if not just_begun and not output.exists(f"{LEDGER_FOLDER}/{ROOT}"):
             raise StoreError(
                 f"{output} exists and is not an fgbg store, so it is left alone. "
                 "Name a new path for the store."

@@ -1,5 +1,6 @@
 """What a run did, for people and for the run report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +49,11 @@ class Outcome:
         no_store = bool(self.waiting) and not self.frames
         return 3 if self.problems or no_store or any(map(self.frames.get, _UNANALYSED)) else 0
 
+    @property
+    def is_news(self) -> bool:
+        """Whether anything was done, is to be done, or is wrong."""
+        return bool(self.processed or self.exit_status or (self.estimate and self.estimate.frames))
+
     def open(self) -> "xarray.Dataset":
         """The store as a lazy Dataset."""
         from fgbg_dask.store.opening import open_result
@@ -66,14 +72,8 @@ class Outcome:
     def _headline(self) -> str:
         if self.error:
             return f"failed: {self.error}"
-        if estimate := self.estimate:
-            if not estimate.frames:
-                return "nothing to do."
-            return (
-                f"{estimate.frames:,} frames to do: about {clock_time(estimate.cpu_seconds)} on "
-                f"one core, up to {size_text(estimate.disk_bytes)} of disk, and "
-                f"{size_text(estimate.worker_bytes)} of memory for each worker."
-            )
+        if self.estimate:
+            return estimate_text([self.estimate])
         if not self.frames:
             return "not written, as there is no footage for it yet."
         good = "analysed" if self.kind == "result" else "stored"
@@ -89,6 +89,21 @@ class Outcome:
                 f"({self.processed / self.seconds:,.0f} a second)."
             )
         return f"{sum(self.frames.values()):,} frames, {counts}. {done}"
+
+
+def estimate_text(estimates: Sequence["Estimate"]) -> str:
+    """What a dry run says of these jobs together."""
+    frames, seconds, disk = (
+        sum(getattr(estimate, name) for estimate in estimates)
+        for name in ("frames", "cpu_seconds", "disk_bytes")
+    )
+    if not frames:
+        return "nothing to do."
+    memory = max(estimate.worker_bytes for estimate in estimates)
+    return (
+        f"{frames:,} frames to do: about {clock_time(seconds)} on one core, up to "
+        f"{size_text(disk)} of disk, and {size_text(memory)} of memory for each worker."
+    )
 
 
 def notes(problems: dict[str, str], waiting: list[str]) -> list[str]:

@@ -1,16 +1,17 @@
 """Where tasks get their pixels: from the files, or from an ingested store."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fgbg_dask.batch.plan import Plan
 from fgbg_dask.batch.tasks import Reader
 from fgbg_dask.schema import Status
+from fgbg_dask.store.ledger import Ledger
 from fgbg_dask.store.location import Location
 from fgbg_dask.store.opening import open_group
 from fgbg_dask.store.planes import PlanesReader
-from fgbg_dask.video.index import LOST
 from fgbg_dask.video.reader import VideoReader
 
 
@@ -24,27 +25,20 @@ class FromFiles:
         plan = self._plan
         timeline = plan.timeline
         if gone := [number for number in plan.files_of(start, stop) if plan.is_gone(number)]:
-            timeline = replace(timeline, indexes=list(timeline.indexes))
-            for number in gone:
-                frames = timeline.indexes[number].frames.copy()
-                frames["packet"] = LOST
-                timeline.indexes[number] = replace(timeline.indexes[number], frames=frames)
+            timeline = replace(timeline, lost=timeline.lost | np.isin(timeline.source, gone))
         return VideoReader(timeline, start, stop)
 
 
 class FromStore:
     """Frames are found by file and number, since the result may hold files that the store lacks."""
 
-    def __init__(self, plan: Plan, location: Location) -> None:
-        group = open_group(location.url, "frames")
-        names = ("file_size", "file_digest", "source", "source_frame", "status", "resized")
-        sizes, digests, source, number, status, resized = (
-            np.asarray(group.get_array(name)[:]) for name in names
+    def __init__(self, plan: Plan, location: Location, ledger: Ledger) -> None:
+        group: Any = open_group(location.url, "frames")
+        source, number, status, resized = (
+            group[name][:] for name in ("source", "source_frame", "status", "resized")
         )
-        files = {
-            file: n for n, file in enumerate(zip(sizes.tolist(), digests.tolist(), strict=True))
-        }
-        theirs = np.array([files.get((f.source.size, f.source.digest), -1) for f in plan.files])
+        numbers = {(entry.location, entry.digest): n for n, entry in enumerate(ledger.files)}
+        theirs = np.array([numbers.get((f.source.url, f.source.digest), -1) for f in plan.files])
         keys = source.astype(np.int64) << 32 | number
         wanted = theirs[plan.timeline.source] << 32 | plan.timeline.source_frame
         rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)

@@ -139,8 +139,7 @@ def make_plan(
 ) -> Plan:
     """The plan that keeps the most of `ledger`, and drops no result whose source is gone."""
     if ledger.geometry and not all(file.listed for file in files):
-        geometry = Geometry.from_json(ledger.geometry)
-    breaks = sorted({*breaks, *ledger.breaks})
+        geometry, breaks = Geometry.from_json(ledger.geometry), [*breaks, *ledger.breaks]
     plan = _lay_out(files, settings, geometry, breaks, day)
     if ledger.geometry and Geometry.from_json(ledger.geometry) == plan.timeline.geometry:
         for old, new in zip(ledger.blocks, plan.hashes, strict=False):
@@ -163,7 +162,7 @@ def make_plan(
 
     # What is new follows all that is gone. The old frames stand, and it starts a new recording.
     first = next((n for n, file in enumerate(plan.files) if not file.entry), len(plan.files))
-    breaks = sorted({*breaks, *(file.source.name for file in plan.files[first : first + 1])})
+    breaks = [*breaks, *(file.source.name for file in plan.files[first : first + 1])]
     plan = _lay_out(files, settings, geometry, breaks, day)
     standing = zip(plan.files[:first], np.diff(plan.edges).tolist(), strict=False)
     now = [(file.source.name, frames) for file, frames in standing if frames]
@@ -181,7 +180,7 @@ def _lay_out(
     files: Sequence[File],
     settings: Reading,
     geometry: Geometry | None,
-    breaks: list[str],
+    breaks: Sequence[str],
     day: date | None,
 ) -> Plan:
     sources, indexes = [file.source for file in files], [file.index for file in files]
@@ -190,4 +189,5 @@ def _lay_out(
         timeline = cut_to_day(timeline, day, settings)
     named = {file.source.name: file for file in files}
     placed = [named[source.name] for source in timeline.sources]
-    return Plan(settings, timeline, placed, [named[name] for name in timeline.skipped], breaks)
+    skipped = [named[name] for name in timeline.skipped]
+    return Plan(settings, timeline, placed, skipped, sorted(set(breaks)))

@@ -43,3 +43,8 @@ def clock_time(seconds: float) -> str:
     """Hours, minutes and seconds, as in 26:03:09."""
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As in 1 day, or 1,000 days."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

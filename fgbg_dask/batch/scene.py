@@ -17,7 +17,7 @@ from fgbg_dask.store.location import LEDGER_FOLDER, Location
 from fgbg_dask.video.pictures import load_picture
 
 SCENE_FRAMES = 5
-SCENE_SECONDS = 600
+SCENE_SECONDS = 40
 
 
 def scene_rows(plan: Plan) -> Indices:
@@ -50,7 +50,7 @@ def scene_picture(
     plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers
 ) -> Bytes | None:
     """A small RGB picture of what stays put in the frames at `rows`, if they can be read."""
-    if plan.is_gone(plan.timeline.source[rows[-1]]):
+    if any(map(plan.is_gone, plan.timeline.source[rows])):
         return None
     if (frame := _median(plan, rows, pixels, workers)) is None:
         return None

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -61,6 +61,8 @@ class Work:
         indexed = index_sources(
             new, job.indexes, job.sources, self.workers, folder=job.folder, show=self.show
         )
+        if job.ingested:  # The files themselves are not read, so those that it lacks are gone.
+            known = [replace(file, may_exist=False) for file in known]
         files, left_out = merge(known, indexed.files)
         left_out |= indexed.failed
         outcome.waiting = indexed.waiting
@@ -121,7 +123,7 @@ class Work:
         if cost.frames:
             self.workers.prepare(cost.cpu_seconds, cost.worker_bytes)
             _check_room(job, cost)
-        pixels = FromStore(plan, job.ingested[0]) if job.ingested else FromFiles(plan)
+        pixels = FromStore(plan, *job.ingested) if job.ingested else FromFiles(plan)
         new_labeller: Callable[[], Labeller] = partial(Copier, geometry.shape, geometry.colour)
         if isinstance(job.settings, Settings):
             from fgbg_dask.graph.detector import Detector

@@ -53,6 +53,8 @@ class Workers:
         """Get ready for about `seconds` of work for one core, in tasks that need `task_bytes`."""
         execution = self.execution
         if not execution.scheduler:
+            # Workers that have started cost nothing more.
+            seconds = max(seconds, self.slots * SECONDS_PER_WORKER)
             self.slots = local_slots(execution, seconds, task_bytes)
             if execution.workers == 0:
                 return

@@ -114,7 +114,7 @@ class Writer:
         """The store's files as they now stand, with these new indexes in place of theirs."""
         plan, files = self._plan, []
         for file, entry in zip([*plan.files, *plan.skipped], self.ledger.files, strict=False):
-            old = File(file.source, file.packed_index, entry, file.listed)
+            old = replace(file, entry=entry, replaces=None)
             index = indexes.get(file.source.name)
             files.append(File(file.source, index, replaces=old) if index else old)
         return files

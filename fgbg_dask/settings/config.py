@@ -10,11 +10,16 @@ from typing import Any
 
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.settings import Settings
+from fgbg_dask.settings.base import Validated
 from fgbg_dask.settings.events import EventSettings
 from fgbg_dask.settings.execution import Execution
 from fgbg_dask.settings.regions import parse_regions
 
-GROUPS = {"settings": Settings, "execution": Execution, "events": EventSettings}
+GROUPS: dict[str, type[Validated]] = {
+    "settings": Settings,
+    "execution": Execution,
+    "events": EventSettings,
+}
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def generate_store(
 
 
 def _boxes(mask: Flags) -> NDArray[np.int64]:
-    spans = [mask.any(axis=1), mask.any(axis=2)]
+    spans: list[Any] = [mask.any(axis=1), mask.any(axis=2)]
     low = [span.argmax(axis=1) for span in spans]
     high = [span.shape[1] - span[:, ::-1].argmax(axis=1) for span in spans]
     boxes = np.stack([*low, high[0] - low[0], high[1] - low[1]], axis=1)

@@ -71,7 +71,7 @@ class Location:
         fs, path = self._at(key)
         try:
             return sorted(name.rstrip("/").rpartition("/")[2] for name in fs.ls(path, detail=False))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
 
     def read(self, key: str) -> bytes | None:
@@ -90,7 +90,7 @@ class Location:
                 file.seek(offset)
                 count = file.readinto(out)
         else:
-            data = fs.cat_file(path, offset, offset + len(out))
+            data = fs.cat_file(path, start=offset, end=offset + len(out))
             count = len(data)
             out[:count] = data
         if count != len(out):
