@@ -5,11 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 from fgbg_dask.errors import InputError
-from fgbg_dask.settings import Reading
-from fgbg_dask.video.sources import IMAGE_SUFFIXES, public_url
+from fgbg_dask.video.sources import is_image, public_url
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CODES = {
@@ -82,14 +80,6 @@ def read_name(name: str, url: str, pattern: str | None) -> NameTime | None:
     return None
 
 
-def name_time(name: str, settings: Reading) -> datetime | None:
-    """The time in `name` with its zone. In an hour that occurs twice, the first."""
-    found = read_name(name, name, settings.name_pattern)
-    if found is None:
-        return None
-    return found.time.replace(tzinfo=found.time.tzinfo or ZoneInfo(settings.timezone))
-
-
 def _searches(pattern: str | None, file_start: int) -> list[tuple[re.Pattern[str], int]]:
     if pattern:
         return [(_from_strftime(pattern), start) for start in (file_start, 0)]
@@ -101,11 +91,7 @@ def _is_counter(match: re.Match[str], path: str) -> bool:
     """Plain digits in a picture's name, such as 000123, number the frames in a date's folder."""
     hour = match.start("H")
     in_file_name = hour > path.rfind("/") >= match.start()
-    return in_file_name and path[hour : match.end()].isdigit() and _is_image(path)
-
-
-def _is_image(path: str) -> bool:
-    return path.lower().endswith(IMAGE_SUFFIXES)
+    return in_file_name and path[hour : match.end()].isdigit() and is_image(path)
 
 
 @lru_cache

@@ -32,6 +32,8 @@ class Placed:
     clock: str = "none"
     start: int | None = None
     label: str = ""
+    pace: float = 1.0
+    """Below 1 if the file's own timing has to be squeezed."""
     second_start: int | None = None
     """The other reading of a local time that occurs twice."""
 
@@ -71,12 +73,16 @@ def place(
     timed.sort(key=lambda file: file.start or 0)
     videos = [file for file in timed if not file.source.is_image]
     _chain_parts(videos)
-    _refuse_overlap([file for file in videos if file.index.readable and file.start is not None])
+    _resolve_overlap([file for file in videos if file.index.readable and file.start is not None])
     return timed, skipped
 
 
 def _nanos(time: datetime, zone: ZoneInfo) -> int:
     return (time.replace(tzinfo=time.tzinfo or zone) - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def _wording(name: str) -> str:
+    return re.sub(r"\d+", "", name)
 
 
 def _length(index: FileIndex, fps: float | None) -> int:
@@ -132,7 +138,7 @@ def _claim_created(file: Placed, zone: ZoneInfo) -> None:
     if file.index.created:
         file.claim("container", datetime.fromisoformat(file.index.created), zone)
         camera = _CAMERA.search(file.source.name)
-        file.label = re.sub(r"\d+", "", file.source.name) + (camera[1] if camera else "")
+        file.label = _wording(file.source.name) + (camera[1] if camera else "")
 
 
 def _chain_parts(files: list[Placed]) -> None:
@@ -199,7 +205,7 @@ def _refuse_two_series(files: list[Placed]) -> None:
 def _refuse_two_folders(files: list[Placed]) -> None:
     """Without times, pictures in folders such as input and groundtruth are no one sequence."""
     folders = {posixpath.dirname(file.source.name) for file in files if file.source.is_image}
-    if len({re.sub(r"\d+", "", folder) for folder in folders}) > 1:
+    if len({_wording(folder) for folder in folders}) > 1:
         listed = ", ".join(f"{folder or '.'}/" for folder in sorted(folders)[:4])
         raise InputError(
             f"there are pictures in several folders ({listed}) and no times in their names. "
@@ -207,10 +213,14 @@ def _refuse_two_folders(files: list[Placed]) -> None:
         )
 
 
-def _refuse_overlap(files: list[Placed]) -> None:
+def _resolve_overlap(files: list[Placed]) -> None:
+    """Refuse two cameras, and keep one file's wrong length from pushing all later ones back."""
     for before, file in pairwise(files):
-        shorter = min(before.length, file.length)
-        overlap = min((before.start or 0) + before.length - (file.start or 0), shorter)
+        room, shorter = (file.start or 0) - (before.start or 0), min(before.length, file.length)
+        outlasts = room >= NANOS and before.length > room + file.length + 2 * JOIN_NANOS
+        if outlasts and (before.index.problem or _wording(before.label) == _wording(file.label)):
+            before.pace, before.length = room / before.length, room
+        overlap = min(before.length - room, shorter)
         normal = max(NANOS, min(JOIN_NANOS, 0.9 * shorter), min(30 * NANOS, shorter / 2))
         if overlap > normal and (file.label != before.label or file.clock == "container"):
             raise InputError(

@@ -45,7 +45,11 @@ class Source:
 
     @property
     def is_image(self) -> bool:
-        return self.name.lower().endswith(IMAGE_SUFFIXES)
+        return is_image(self.name)
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def name_order(name: str) -> Any:
@@ -120,7 +124,7 @@ def _footage(sizes: dict[str, int], folder: str) -> dict[str, int]:
     """The videos among a folder's files or, if there are none, its pictures."""
     kept = [name for name in sizes if not _PASSED_OVER.search(name)]
     videos = [name for name in kept if name.lower().endswith(VIDEO_SUFFIXES)]
-    names = videos or [name for name in kept if name.lower().endswith(IMAGE_SUFFIXES)]
+    names = videos or [name for name in kept if is_image(name)]
     return {f"{folder}/{name}": sizes[name] for name in names}
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fgbg_dask.errors import InputError
 from fgbg_dask.frames import Flags, Indices, Seconds
 from fgbg_dask.settings import Reading
-from fgbg_dask.video.index import LOST, NANOS, FileIndex, Geometry
+from fgbg_dask.video.index import LOST, NANOS, FileIndex, Geometry, rising
 from fgbg_dask.video.placing import JOIN_NANOS, Placed, place
 from fgbg_dask.video.sources import Source
 
@@ -70,8 +70,9 @@ def build_timeline(
     geometry: Geometry | None = None,
     breaks: Collection[str] = (),
 ) -> Timeline:
-    """Lay the files end to end. A later file never changes the rows of earlier ones.
+    """Lay the files end to end. A later file does not change the rows of earlier ones.
 
+    The exception is a file whose timing proves wrong, by outlasting the whole of the next.
     `geometry` keeps that of an existing store, and the files named in `breaks` start a recording.
     """
     if geometry is None and not any(index.readable for index in indexes):
@@ -87,7 +88,8 @@ def build_timeline(
     start, earliest, step, opens = np.array(list(_join(files, settings, breaks)), np.int64).T
 
     # A file that overlaps the one before keeps all its frames, at double speed until it is on time.
-    time = np.maximum(start[source] + within, earliest[source] + within // 2)
+    paced = np.round(within * np.array([file.pace for file in files])[source]).astype(np.int64)
+    time = rising(np.maximum(start[source] + paced, earliest[source] + paced // 2), 1)
     duration = np.diff(time, append=0)
     duration[firsts + counts - 1] = step
     paused = duration > np.maximum(_PAUSE_NANOS, 10 * step[source])
@@ -129,6 +131,7 @@ def _join(
     intervals: deque[int] = deque(maxlen=3)
     for file in files:
         step = round(NANOS / settings.fps) if settings.fps else file.index.step_nanos
+        step = max(1, round(step * file.pace))
         start = end if file.start is None else file.start
         if not file.source.is_image:
             if abs(start - end) < NANOS:  # Names and metadata round to whole seconds.

@@ -61,7 +61,7 @@ def with_lost_frames(frames: Table, step: float, promised_seconds: float, *, cut
     local = np.r_[_running_median(spans[:-1], 4), step * NANOS]  # The rate may vary.
     counts = np.maximum(1, np.round(spans / local)).astype(np.int64)
     lost[-1] |= cut
-    near_damage = sliding_window_view(np.pad(lost, REORDERED), 2 * REORDERED + 1).any(axis=1)
+    near_damage = np.convolve(lost, np.ones(2 * REORDERED + 1))[REORDERED:-REORDERED] > 0
     counts[:-1][~near_damage[:-1]] = 1
     if counts.sum() - len(frames) > min(_MOST_LOST, 200 * len(frames)):
         counts = np.minimum(counts, 2)

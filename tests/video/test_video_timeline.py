@@ -206,6 +206,13 @@ def test_a_clock_set_back_starts_a_recording():
     assert (np.diff(timeline.seconds) > 0).all()
 
 
+def test_one_wrong_length_does_not_move_the_files_after_it():
+    names = [f"20240131_1300{n}0_{n}.mp4" for n in range(3)]
+    timeline = build(dict(zip(names, [video(5000), video(), video()], strict=True)))
+    assert starts(timeline) == [f"2024-01-31T13:00:{n}0" for n in range(3)]
+    assert timeline.duration.sum() == pytest.approx(30)
+
+
 def test_a_stray_file_without_a_time_is_reported():
     timeline = build(["20240131_130000.mp4", "20240131_130010.mp4", "export.mp4"])
     assert list(timeline.skipped) == ["export.mp4"]
@@ -268,7 +275,7 @@ def test_fps_replaces_a_videos_own_rate():
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     st.lists(
-        st.tuples(st.integers(1, 30), st.sampled_from([0, 0.2, 4.6, 10])), min_size=1, max_size=8
+        st.tuples(st.integers(1, 30), st.sampled_from([0, 0.2, 2.4, 5.8])), min_size=1, max_size=8
     ),
     st.sampled_from(["mp4", "jpg"]),
     st.integers(1, 4),
