@@ -28,7 +28,9 @@ IMAGE_SUFFIXES = tuple(
 )
 # Hidden files, what file servers and desktops leave behind, thumbnails, and our own stores.
 _PASSED_OVER = re.compile(
-    r"(^|/)([.@]|[#$]recycle|lost\+found/)|\.zarr/|(?<![a-z])thumb(nail)?s?(?![a-z])", re.I
+    r"(^|/)([.@]|[#$]recycle|lost\+found/)|\.zarr/"
+    r"|(^|/)thumb(nail)?s?/|(?<![a-z])thumb(nail)?([-_]?\d*\.\w+$|[-_][^/]*\.(jpe?g|png)$)",
+    re.I,
 )
 _FINGERPRINT_BYTES = 4096
 _natural = natsort_keygen(alg=ns.IGNORECASE)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -141,10 +142,11 @@ def _join(
         else:
             start = end if settings.fps else max(start, end)
             interval, free = start - end + step, start + step
-            gap = bool(intervals) and interval > max(JOIN_NANOS, 4 * max(intervals))
-            if before and not gap:
+            usual = median_high(intervals or [interval])
+            gap = interval > max(JOIN_NANOS, 4 * usual)
+            step = usual if gap else interval
+            if before:
                 intervals.append(interval)
-            step = intervals[-1] if intervals else step
         opens = before is None or gap or file.source.name in breaks or not _alike(before, file)
         yield start, end, step, opens
         before, end = file, free

@@ -23,9 +23,9 @@ def names_in(*inputs):
 
 
 def test_videos_come_in_natural_order_without_sidecars_and_thumbnails(tmp_path):
-    videos = ["day 2/Clip 2.MP4", "day 2/clip 10.mp4", "day 10/é [1].Avi"]
+    videos = ["day 2/Clip 2.MP4", "day 2/clip 10.mp4", "day 10/é [1].Avi", "Thumb Lake/1.ts"]
     others = ["a.jpg", "a.THM", "a.xml", "._a.mp4", "@eaDir/a.mp4", "thumbs/a.mp4", "r.zarr/a.mp4"]
-    fill(tmp_path, videos + others)
+    fill(tmp_path, [*videos, *others, "a_thumb.mp4"])
     (tmp_path / "day 2" / "loop").symlink_to(tmp_path)
     assert names_in(tmp_path) == videos
 

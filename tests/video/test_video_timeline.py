@@ -256,6 +256,8 @@ def test_pictures_take_their_rate_from_names_or_fps():
     assert timeline.recordings() == [(0, 4), (4, 7)]
     assert timeline.duration[1:].tolist() == [60] * 6
     assert build(lapse, fps=2).seconds.tolist() == [n / 2 for n in range(7)]
+    slower = [f"20240131_1300{n:02}.jpg" for n in (0, 1, 2, 3, 10, 20, 30, 40, 50)]
+    assert build(slower).recordings()[-1] == (5, 9)
     burst = build([f"20240131130000-0{n}.jpg" for n in range(3)])
     np.testing.assert_allclose(burst.seconds, [0, 0.04, 0.08])
 
