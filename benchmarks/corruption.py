@@ -19,6 +19,7 @@ import numpy as np
 
 from fgbg_dask.errors import InputError
 from fgbg_dask.frames import Frames
+from fgbg_dask.settings import Reading
 from fgbg_dask.video.reader import VideoReader, open_timeline
 from fgbg_dask.video.timeline import Timeline
 
@@ -52,9 +53,14 @@ def checksums(timeline: Timeline, rows: np.ndarray, method: str = "read") -> lis
     return sums
 
 
+def opened(path: Path) -> Timeline:
+    """With a fixed 16-bit mapping, which losing frames would otherwise change."""
+    return open_timeline([path], Reading(thermal_range=(0, 65535)))
+
+
 def judge_reader(path: Path, original: set[int], rng: np.random.Generator) -> Counter[str]:
     try:
-        timeline = open_timeline([path])
+        timeline = opened(path)
     except InputError:
         return Counter(reported=1)
     whole = checksums(timeline, np.arange(len(timeline)))
@@ -135,7 +141,7 @@ def main() -> None:
     originals, pixels = {}, {}
     for clip in sorted(options.folder.iterdir()):
         try:
-            timeline = open_timeline([clip])
+            timeline = opened(clip)
         except InputError:
             continue
         pixels[clip] = len(timeline) * np.prod(timeline.geometry.shape)

@@ -16,7 +16,8 @@ UPRIGHT: Orientation = (False, 1, 1)
 NEUTRAL = 128
 _EXACT = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 _BT709 = 1  # In FFmpeg's AVColorSpace.
-_NOISE_LEVELS = 3
+_NOISE_LEVELS = 3  # The most that 16-bit noise may amount to in 8 bits.
+_MEASURED_ROWS = 64
 
 
 @lru_cache
@@ -65,7 +66,8 @@ def geometry_of(frames: list[av.VideoFrame], orientation: Orientation) -> Geomet
 
 def _levels(planes: list[NDArray[Any]]) -> tuple[int, int]:
     """The scene's range, with room for warmer and colder things, and without blowing up noise."""
-    values = np.concatenate([plane[::2].ravel() for plane in planes]).astype(np.int32)
+    rows = [plane[:: 1 + len(plane) // _MEASURED_ROWS].ravel() for plane in planes]
+    values = np.concatenate(rows).astype(np.int32)
     low, high = np.quantile(values, [0.001, 0.999])
     noise = np.median(np.abs(np.diff(values, prepend=values[0])))
     span = round(min(65535, max(1.5 * (high - low), 255 * max(1, noise / _NOISE_LEVELS))))

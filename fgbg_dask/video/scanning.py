@@ -43,7 +43,7 @@ def scan(container: Container) -> Scan:
     stream, form = container.stream, container.format
     tick = float(stream.time_base or 1)
     # Read before demuxing, which adds to them.
-    listed = len(stream.index_entries)
+    listed = sum(entry.size > 0 for entry in stream.index_entries)
     avi_index = {e.pos: e.timestamp for e in stream.index_entries} if form == "avi" else {}
     columns, end_seconds = _demux(container)
     position, length, pts, dts, key, discard, corrupt, signs, skipped = columns

@@ -47,7 +47,7 @@ def frame_table(packets: Indices, seconds: Seconds, key: Flags, step: float) -> 
     frames = np.empty(len(packets), FRAME)
     nanos = np.clip(seconds - seconds[0], 0, _LONGEST_SECONDS) * NANOS
     frames["packet"], frames["key"] = packets, key
-    frames["nanos"] = rising(nanos.round().astype(np.int64), max(1, round(step * NANOS / 20)))
+    frames["nanos"] = rising(nanos.round().astype(np.int64), round(min(step / 20, 1e-3) * NANOS))
     return frames
 
 
