@@ -8,9 +8,10 @@ from enum import IntFlag
 _ZEROS = bytes(16)
 _NOT_ZERO = re.compile(rb"[^\0]")
 _START_CODE = b"\0\0\1"
-_END_OF_JPEG = b"\xff\xd9"
-_H264_SLICE, _H264_IDR, _H264_SPS = 1, 5, 7
-_HEVC_FIRST_KEY, _HEVC_FIRST_HEADER = 16, 32
+_JPEG_SCAN, _END_OF_JPEG = b"\xff\xda", b"\xff\xd9"
+# Types of NAL unit.
+_SLICE_KINDS = {"h264": (1, 5), "hevc": range(32)}
+_H264_SPS, _HEVC_FIRST_KEY = 7, 16
 
 
 class Sign(IntFlag):
@@ -42,12 +43,12 @@ class Inspector:
                 self._counter_bits = _counter_bits(extradata[9:])
 
     def __call__(self, data: bytes) -> int:
-        if self._codec in ("h264", "hevc"):
+        if self._codec in _SLICE_KINDS:
             return self._picture(data)
         if self._codec in ("mpeg4", "mpeg2video", "mpeg1video"):
             return Sign.MALFORMED if _has_hole(data, 0, len(data)) else 0
         if self._codec == "mjpeg":
-            return 0 if data.rfind(_END_OF_JPEG) > data.rfind(b"\xff\xda") else Sign.MALFORMED
+            return 0 if data.rfind(_END_OF_JPEG) > data.rfind(_JPEG_SCAN) else Sign.MALFORMED
         return 0
 
     def _picture(self, data: bytes) -> int:
@@ -61,7 +62,7 @@ class Inspector:
             kind = data[start] & 31 if h264 else data[start] >> 1
             if h264 and kind == _H264_SPS:
                 self._counter_bits = _counter_bits(data[start + 1 : end])
-            if kind not in (_H264_SLICE, _H264_IDR) if h264 else kind >= _HEVC_FIRST_HEADER:
+            if kind not in _SLICE_KINDS[self._codec]:
                 continue
             if _has_hole(data, start, end):
                 return Sign.MALFORMED

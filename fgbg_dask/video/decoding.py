@@ -57,12 +57,14 @@ class Decoder:
         # A run of decoding ends before a broken packet, and where nothing later looks back.
         looks_back = np.where(entries < 0, len(entries), entries)
         reach = np.minimum.accumulate(looks_back[::-1])[::-1]
-        fresh = (reach >= np.arange(len(entries))) & (entries >= 0)
-        self._ends_run = [*(fresh | track.packets["broken"]).tolist(), True]
+        closed = (reach >= np.arange(len(entries))) & (entries >= 0)
+        self._ends_run = [*(closed | track.packets["broken"]).tolist(), True]
         self._source: PacketSource | None = None
         self._codec: av.VideoCodecContext
+        # The run: packets `start` to `next` were fed to a decoder that was new if `fresh`, and
+        # can take more if `running`. Their frames are `awaited`, `held` or among the `faults`.
         self._start = self._next = 0
-        self._running = self._unused = False
+        self._running = self._fresh = False
         self._awaited: set[int] = set()
         self._held: dict[int, av.VideoFrame] = {}
         self._faults: set[int] = set()
@@ -75,8 +77,8 @@ class Decoder:
         if not self._reaches(packet, entry):
             self._restart(entry)
         self._advance(packet, last, len(self._entry) - 1 if until is None else until)
-        alone = self._unused and self._start == entry
-        if not alone if self._spoils(entry, last) else self._owes(entry, last):
+        spoiled, alone = self._spoils(entry, last), self._fresh and self._start == entry
+        if (spoiled and not alone) or (not spoiled and self._owes(entry, last)):
             # Packets before its entry or after its own may be to blame, so try without those.
             self.close()
             self._restart(entry)
@@ -96,9 +98,11 @@ class Decoder:
         return packet + (not self._ends_run[packet + 1] and self._frame[packet + 1] == LOST)
 
     def _spoils(self, entry: int, last: int) -> bool:
+        """Whether a flaw was found in what decoding from `entry` to `last` has to get right."""
         return any(fault <= last and self._entry[fault] >= entry for fault in self._faults)
 
     def _owes(self, entry: int, last: int) -> bool:
+        """Whether a frame of that stretch has yet to come out."""
         return any(packet <= last and self._entry[packet] >= entry for packet in self._awaited)
 
     def _reaches(self, packet: int, entry: int) -> bool:
@@ -111,7 +115,7 @@ class Decoder:
     def _restart(self, entry: int) -> None:
         if self._faults:
             self.close()  # Damage can leave state in a decoder that flushing does not clear.
-        self._unused = self._source is None
+        self._fresh = self._source is None
         if self._source is None:
             track = self.track
             self._source = PacketSource(
