@@ -46,10 +46,10 @@ def weekly_profile(
             "Run it with --start, or with the time in its file names."
         )
     hourly = totals(result, "1h", zones)
-    clock = hourly["local_time"].dt
-    weekday = clock.dayofweek == xr.DataArray(range(7), {"weekday": WEEKDAYS})
-    hour = clock.hour == xr.DataArray(range(24), {"hour": range(24)})
-    summed = hourly.map(lambda seconds: xr.dot(weekday & hour, seconds, dim="time"))
+    clock = results.local_times(result, hourly["time"].values)
+    slots = xr.DataArray(np.arange(168).reshape(7, 24), {"weekday": WEEKDAYS, "hour": range(24)})
+    in_slot = slots == xr.Variable("time", clock.day_of_week * 24 + clock.hour)
+    summed = hourly.map(lambda seconds: xr.dot(in_slot, seconds, dim="time"))
     return ratio(summed.assign_attrs(hourly.attrs), measure).transpose("weekday", "hour", "zone")
 
 
@@ -173,11 +173,11 @@ def _zone_fractions(result: xr.Dataset, span: slice, zones: Sequence[Zone]) -> n
 def _foreground_time(result: xr.Dataset, span: slice) -> np.ndarray:
     total = np.zeros(results.mask_shape(result))
     boxes, duration = results.load(result["box"][span]), results.load(result["duration"][span])
-    for frames in results.by_chunk(result, results.frames_with_foreground(result, span)):
-        for row, mask in zip(frames - span.start, results.read_masks(result, frames), strict=True):
-            x, y, width, height = boxes[row]
-            window = np.s_[y : y + height, x : x + width]
-            np.add(total[window], duration[row], out=total[window], where=mask[window])
+    frames = results.frames_with_foreground(result, span)
+    for row, mask in zip(frames - span.start, results.each_mask(result, frames), strict=True):
+        x, y, width, height = boxes[row]
+        window = np.s_[y : y + height, x : x + width]
+        np.add(total[window], duration[row], out=total[window], where=mask[window])
     return total[None]
 
 

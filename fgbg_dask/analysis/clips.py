@@ -14,6 +14,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from fgbg_dask.analysis import drawing, results, sound
+from fgbg_dask.analysis.events import align_events
 from fgbg_dask.analysis.footage import Footage, MissingSourceError
 from fgbg_dask.analysis.outputs import PathName, check_suffix, claim, event_paths, whole_file
 from fgbg_dask.analysis.results import Result
@@ -47,7 +48,8 @@ def save_clips(
     """
     if not 0 <= pad_seconds <= LONGEST_PAD_SECONDS:
         raise SettingsError(f"the padding must be from 0 to {LONGEST_PAD_SECONDS} seconds.")
-    footage = Footage(results.as_result(result), sources)
+    result, events = align_events(result, events)
+    footage = Footage(result, sources)
     paths = event_paths(events, folder, ".mp4")
     claim(paths, overwrite=overwrite, footage=results.file_sizes(footage.result))
     written = []

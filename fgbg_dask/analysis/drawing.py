@@ -30,7 +30,9 @@ def resized(mask: Flags, shape: Shape) -> Flags:
     return np.asarray(image.resize(shape[::-1], method)) > 63
 
 
-def tint(image: Image.Image, mask: Flags, colour: Colour = FOREGROUND, opacity: int = 90) -> None:
+def tint(
+    image: Image.Image, mask: Flags, colour: Colour = FOREGROUND, opacity: int = 90, edge: int = 1
+) -> None:
     """Shade the pixels of `mask`, which is stretched over the image, and outline them."""
     mask = resized(mask, (image.height, image.width))
     if not mask.any():
@@ -38,7 +40,7 @@ def tint(image: Image.Image, mask: Flags, colour: Colour = FOREGROUND, opacity: 
     left, top, right, bottom = bounds(mask)
     inside = mask[top:bottom, left:right]
     core = inside
-    for _ in range(1 + image.height // 700):
+    for _ in range(edge + image.height // 700):
         padded = np.pad(core, 1)
         core = core & padded[2:, 1:-1] & padded[:-2, 1:-1] & padded[1:-1, 2:] & padded[1:-1, :-2]
     alpha = inside * np.uint8(255) - core * np.uint8(255 - opacity)

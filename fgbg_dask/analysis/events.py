@@ -9,6 +9,7 @@ import xarray as xr
 from fgbg_dask.analysis import results
 from fgbg_dask.analysis.results import SECOND, STRETCH_FRAMES, Result
 from fgbg_dask.analysis.zones import least_areas, measure_whole_frame, measure_zones, place_zones
+from fgbg_dask.errors import SettingsError
 from fgbg_dask.frames import Indices
 from fgbg_dask.schema import Status
 from fgbg_dask.settings.events import EventSettings
@@ -95,6 +96,36 @@ def find_unanalysed(result: Result, *, start: Moment = None, end: Moment = None)
     table = table.astype({"start_frame": "Int64", "end_frame": "Int64"})
     table = table.fillna({"source": "", "reason": ""})
     return table[UNANALYSED_COLUMNS]
+
+
+def align_events(result: Result, events: pd.DataFrame) -> tuple[xr.Dataset, pd.DataFrame]:
+    """The result, and `events` in its frame numbers, which differ between ranges of days."""
+    if events.empty or events["start_time"].isna().any():
+        result = results.as_result(result)
+        starts = result["time"].values[0] + _as_timedelta(events["start_seconds"].to_numpy())
+    else:
+        first, last = (
+            pd.to_datetime(events[name], utc=True) for name in ("start_time", "end_time")
+        )
+        result = results.as_result(result, first.min(), last.max())
+        starts = first.dt.tz_convert(None).to_numpy()
+    times = result["time"].values
+    if results.is_stored(result) and times.dtype.kind == starts.dtype.kind:
+        shift = times.searchsorted(starts - _as_timedelta(np.array(_SLACK_SECONDS)))
+        shift = shift - events["start_frame"]
+        moved = events.assign(
+            **{name: events[name] + shift for name in ("start_frame", "end_frame", "peak_frame")}
+        )
+        if (moved["end_frame"] < len(times)).all() and np.allclose(
+            results.values_at(result["source_seconds"], moved["start_frame"].to_numpy()),
+            events["source_start_seconds"],
+            rtol=0,
+            atol=_SLACK_SECONDS,
+        ):
+            return result, moved
+    raise SettingsError(
+        "these events are not all in this result. Give the stored result in which they were found."
+    )
 
 
 def is_incomplete(unanalysed: pd.DataFrame) -> bool:

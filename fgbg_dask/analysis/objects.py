@@ -33,13 +33,13 @@ def object_tables(result: xr.Dataset, span: slice, chosen: EventSettings) -> Ite
     zones = place_zones(result, chosen.zones)
     least = least_areas(result, zones, chosen)
 
-    def label(frames: Indices) -> list[tuple[int, ...]]:
-        masks = zip(frames, results.read_masks(result, frames), strict=True)
-        return [(frame, *patch) for frame, mask in masks for patch in _patches(mask, zones)]
+    def label(frames: Indices, masks: list[Flags]) -> list[tuple[int, ...]]:
+        pairs = zip(frames, masks, strict=True)
+        return [(frame, *patch) for frame, mask in pairs for patch in _patches(mask, zones)]
 
     for part in results.stretches(result, 2**14, span):
         wanted = results.frames_with_foreground(result, part, [zone.box for zone in zones])
-        chunks = results.threaded(label, results.by_chunk(result, wanted))
+        chunks = results.map_masks(label, result, wanted, apply=results.threaded)
         rows = np.array([row for chunk in chunks for row in chunk], np.int64).reshape(-1, 7)
         rows[:, 2], rows[:, 3:] = results.source_pixels(result, rows[:, 2], rows[:, 3:])
         frames, zone, area, left, top, right, bottom = rows[rows[:, 2] >= least[rows[:, 1]]].T

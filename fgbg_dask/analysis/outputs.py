@@ -22,8 +22,8 @@ def claim(
     """Refuse, before any work, paths that exist or have the name and size of `footage`."""
     inputs = {(Path(name).name, size) for name, size in footage}
     for path in filter(Path.exists, paths):
-        if path.is_dir():
-            raise FgbgError(f"{path} is a folder. Give the name of a file to write.")
+        if not path.is_file():
+            raise FgbgError(f"{path} is a folder or a device. Give the name of a file to write.")
         if (path.resolve().name, path.stat().st_size) in inputs:
             raise FgbgError(f"{path} is footage, which is never overwritten. Write elsewhere.")
         if not overwrite:

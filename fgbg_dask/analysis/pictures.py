@@ -11,6 +11,7 @@ import xarray as xr
 from PIL import Image, ImageDraw
 
 from fgbg_dask.analysis import drawing, results
+from fgbg_dask.analysis.events import align_events
 from fgbg_dask.analysis.footage import Footage, MissingSourceError
 from fgbg_dask.analysis.outputs import PathName, claim, event_paths, whole_file
 from fgbg_dask.analysis.results import Result
@@ -33,6 +34,7 @@ def thumbnails(
     scale = min(width / source_width, 1)
     shape = max(round(source_height * scale), 1), round(source_width * scale)
     scene = np.asarray(Image.fromarray(result["scene"].values).resize(shape[::-1]))
+    edge = 1 + shape[1] // 400
     peaks = events["peak_frame"].to_numpy()
     boxes = events[["x", "y", "width", "height"]].to_numpy() * scale
 
@@ -45,8 +47,10 @@ def thumbnails(
         masks = results.each_mask(result, peaks[rows])
         images = [drawing.as_image(picture, shape) for picture in pictures]
         for image, mask, (x, y, w, h) in zip(images, masks, boxes[rows], strict=True):
-            drawing.tint(image, mask, opacity=160 if problem else 0)
-            ImageDraw.Draw(image).rectangle((x - 2, y - 2, x + w + 1, y + h + 1), None, drawing.BOX)
+            drawing.tint(image, mask, opacity=160 if problem else 0, edge=edge)
+            ImageDraw.Draw(image).rectangle(
+                (x - 2, y - 2, x + w + 1, y + h + 1), None, drawing.BOX, edge
+            )
         return [(row, image, problem) for row, image in zip(rows, images, strict=True)]
 
     order = np.argsort(peaks, kind="stable")
@@ -71,7 +75,7 @@ def save_thumbnails(
     `sources` is where the footage has moved. A missing file raises, unless `on_missing` is there
     to be told, and then its events are passed over.
     """
-    result = results.as_result(result)
+    result, events = align_events(result, events)
     paths = event_paths(events, folder, ".jpg")
     claim(paths, overwrite=overwrite, footage=results.file_sizes(result))
     written = []
@@ -108,15 +112,15 @@ def save_masks(
     def path(frame: int) -> Path:
         return Path(folder, f"bin{frame * stride + first_number:06}.png")
 
-    def write(frames: Indices) -> int:
-        for frame, mask in zip(frames, results.read_masks(result, frames), strict=True):
+    def write(frames: Indices, masks: list[Flags]) -> int:
+        for frame, mask in zip(frames, masks, strict=True):
             with whole_file(path(frame)) as partial:
                 partial.write_bytes(_png(mask, result) if mask.any() else empty)
         return len(frames)
 
     claim(map(path, analysed), overwrite=overwrite, footage=results.file_sizes(result))
     empty = _png(np.zeros(results.mask_shape(result), bool), result)
-    return sum(results.threaded(write, results.by_chunk(result, analysed)))
+    return sum(results.map_masks(write, result, analysed, apply=results.threaded))
 
 
 def _png(mask: Flags, result: xr.Dataset) -> bytes:

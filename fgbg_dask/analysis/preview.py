@@ -36,8 +36,8 @@ def save_preview(
 ) -> tuple[int, int]:
     """Save a frame of footage or of a result, and give its width and height in the source.
 
-    It is the first frame from `at` on, or else one from the middle of the result or of the first file. A small frame
-    is enlarged to leave room for the grid, which still counts in pixels of the source.
+    It is the first frame from `at` on, or else the middle one of the result or the first file.
+    A small frame is enlarged to leave room for the grid, which still counts in source pixels.
     """
     path, ignored = Path(path), parse_regions(ignore)
     check_suffix(path, ".png", ".jpg", ".jpeg")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ U = TypeVar("U")
 SECOND = np.timedelta64(1, "s")
 STRETCH_FRAMES = 2**19
 _CHUNK_PIXELS = 2**25
+_DASK_BATCH = 128
 _THREADS = min(psutil.cpu_count() or 1, 8)
 
 
@@ -168,22 +169,40 @@ def frames_with_foreground(result: xr.Dataset, span: slice, boxes: Iterable[Any]
     return np.flatnonzero(wanted & np.any(near or True, axis=0)) + (span.start or 0)
 
 
-def by_chunk(result: xr.Dataset, frames: Indices) -> list[Indices]:
-    """Increasing `frames`, grouped by the chunk that holds their masks."""
-    cuts = np.flatnonzero(np.diff(mask_chunks(result).searchsorted(frames, "right"))) + 1
-    return np.split(frames, cuts) if len(frames) else []
+def map_masks(
+    function: Callable[[Indices, list[Flags]], U],
+    result: xr.Dataset,
+    frames: Indices,
+    window: tuple[slice, slice] = (slice(None), slice(None)),
+    apply: Callable[..., Iterable[Any]] = map,
+) -> Iterable[U]:
+    """`function(frames, masks)` for each chunk that holds any of `frames`, which never decrease.
 
+    The masks are cut to the rows and columns of `window`. `apply` is `map` or `threaded`.
+    """
+    mask, edges = result["mask"].variable, mask_chunks(result)
+    chunks, firsts = np.unique(edges.searchsorted(frames, "right") - 1, return_index=True)
 
-def read_masks(result: xr.Dataset, frames: Indices, *window: slice) -> list[Flags]:
-    """The masks of `frames`, which share a chunk, cut to the rows and columns of `window`."""
-    block = load(result["mask"][(slice(frames[0], frames[-1] + 1), *window)])
-    return [block[frame] for frame in frames - frames[0]]
+    def unread() -> Iterator[Any]:
+        if mask.chunks is None:
+            yield from (mask[(slice(*edges[n : n + 2]), *window)] for n in chunks)
+            return
+        # Dask looks at every chunk of an array to compute any, so pick out many at a time.
+        for first in range(0, len(chunks), _DASK_BATCH):
+            picked = mask.data.blocks[chunks[first : first + _DASK_BATCH]][(..., *window)]
+            yield from picked.rechunk({1: -1, 2: -1}).to_delayed().flat
+
+    def call(part: tuple[Any, int, Indices]) -> U:
+        chunk, start, wanted = part
+        block = np.asarray(chunk.compute(scheduler="synchronous"))
+        return function(wanted, [block[frame] for frame in wanted - start])
+
+    return apply(call, zip(unread(), edges[chunks], np.split(frames, firsts)[1:], strict=True))
 
 
 def each_mask(result: xr.Dataset, frames: Indices) -> Iterator[Flags]:
     """The masks of `frames`, which never decrease, reading each chunk once."""
-    for part in by_chunk(result, frames):
-        yield from read_masks(result, part)
+    return chain.from_iterable(map_masks(lambda _, masks: masks, result, frames))
 
 
 def threaded(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:

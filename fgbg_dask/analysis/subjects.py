@@ -23,7 +23,7 @@ class Subject:
 
 
 def find_subjects(url: str, start: Moment, end: Moment) -> list[Subject]:
-    """The subjects of a store, a camera's folder, an archive of cameras, or a batch's run report."""
+    """The subjects of a store, a camera's folder, an archive of cameras, or a run report."""
     location = Location(url)
     folder, _, name = location.url.rpartition("/")
     if not name.lower().endswith(".json"):
@@ -34,15 +34,15 @@ def find_subjects(url: str, start: Moment, end: Moment) -> list[Subject]:
     try:
         run = json.loads(text)
         archive = folder.rpartition("/")[0]
-        return [_of_run(camera, run["stores"], archive, start, end) for camera in run["cameras"]]
+        return [_of_run(camera, run, archive, start, end) for camera in run["cameras"]]
     except (ValueError, KeyError, TypeError):
         raise StoreError(f"{location} is not a run report of `fgbg batch`.") from None
 
 
-def _of_run(camera: Any, stores: Any, archive: str, start: Moment, end: Moment) -> Subject:
+def _of_run(camera: Any, run: Any, archive: str, start: Moment, end: Moment) -> Subject:
     """The days of a camera that a run changed, with its own zones and what went wrong."""
     name = camera["camera"]
-    stores = [store for store in stores if store["camera"] == name]
+    stores = [store for store in run["stores"] if store["camera"] == name]
     faults = [camera["error"]] if camera["error"] else []
     faults += [f"{store['day']}: {store['error']}" for store in stores if store["error"]]
     faults += [f"{file}: {reason}" for file, reason in camera["problems"].items()]
@@ -50,4 +50,4 @@ def _of_run(camera: Any, stores: Any, archive: str, start: Moment, end: Moment) 
     if days and not (start or end):
         start, end = min(days), max(days)
     url = f"{archive}/{name}" if start or end else None
-    return Subject(name, url, start, end, camera["events"], faults)
+    return Subject(name, url, start, end, run["events"][name], faults)

@@ -60,15 +60,14 @@ def measure_zones(
 ) -> tuple[Indices, Indices]:
     """Foreground area (frame, zone) and its edges (frame, zone, 4) in `span`, in mask pixels.
 
-    Both are zero in a frame that is not analysed. `apply` maps a function over the mask chunks.
+    Both are zero in a frame that is not analysed. `apply` is as for `map_masks`.
     """
     areas = np.zeros((span.stop - span.start, len(zones)), np.int64)
     boxes = np.zeros((*areas.shape, 4), np.int64)
     edges = np.array([zone.box for zone in zones])
     (left, top), (right, bottom) = edges[:, :2].min(axis=0), edges[:, 2:].max(axis=0)
 
-    def measure(frames: Indices) -> None:
-        masks = results.read_masks(result, frames, slice(top, bottom), slice(left, right))
+    def measure(frames: Indices, masks: list[Flags]) -> None:
         for n, (zone, (x0, y0, x1, y1)) in enumerate(zip(zones, edges, strict=True)):
             for row, mask in zip(frames - span.start, masks, strict=True):
                 found = mask[y0 - top : y1 - top, x0 - left : x1 - left] & zone.pixels[y0:y1, x0:x1]
@@ -76,7 +75,7 @@ def measure_zones(
                     areas[row, n], boxes[row, n] = area, np.add(bounds(found), (x0, y0, x0, y0))
 
     wanted = results.frames_with_foreground(result, span, edges)
-    list(apply(measure, results.by_chunk(result, wanted)))
+    list(results.map_masks(measure, result, wanted, np.s_[top:bottom, left:right], apply))
     return areas, boxes
 
 

@@ -105,7 +105,7 @@ def emit(texts: Iterable[str], output: Path | None) -> None:
     """Write a table to a file or to standard output, as UTF-8."""
     from fgbg_dask.analysis.outputs import whole_file
 
-    data = (text.encode() for text in texts)
+    data = (text.encode(errors="backslashreplace") for text in texts)
     if output is None or str(output) == "-":
         sys.stdout.buffer.writelines(data)
         sys.stdout.buffer.flush()

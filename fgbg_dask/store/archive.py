@@ -4,6 +4,7 @@ import re
 from datetime import date, datetime, time, timedelta
 from os import PathLike, fspath
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -28,9 +29,10 @@ def open_archive(camera: Url, start: Moment = None, end: Moment = None) -> xr.Da
     day. Only `time` and the file table are loaded; use `open_summary` for months or years.
     """
     result = open_days(camera, start, end)
+    # A name spares Dask from hashing every store's times.
     chunks = {
-        name: variable.chunk(variable.encoding["preferred_chunks"])
-        for name, variable in result.data_vars.items()
+        name: array.variable.chunk(array.encoding["preferred_chunks"], f"{name}-{uuid4().hex}")
+        for name, array in result.data_vars.items()
     }
     return result.assign(chunks).isel(time=time_span(result, start, end))
 

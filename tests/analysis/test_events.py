@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fgbg_dask.analysis import events as events_module
-from fgbg_dask.analysis.events import find_events, find_unanalysed
+from fgbg_dask.analysis.events import align_events, find_events, find_unanalysed
 from fgbg_dask.analysis.objects import find_objects
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.schema import Status
@@ -90,7 +90,7 @@ def test_a_zone_counts_only_its_own_pixels(yard):
     assert table.to_numpy().tolist() == [["west", 10, 2, 3, 2, 5], ["corner", 15, 20, 10, 5, 5]]
 
 
-@settings(derandomize=True, deadline=None, max_examples=15)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(0, 4), st.booleans())
 def test_events_match_a_plain_loop_however_the_frames_are_chunked(seed, chunk, gap, zoned):
     random = np.random.default_rng(seed)
@@ -129,6 +129,14 @@ def test_an_event_continues_across_midnight(tmp_path, zones):
     [event] = find_events(two_days(tmp_path / "gate"), zones=zones).itertuples()
     assert (event.start_frame, event.end_frame, event.duration_seconds) == (280, 329, 5)
     assert (event.source, event.end_source) == ("02.mp4", "03.mp4")
+
+
+def test_events_found_in_some_days_point_at_the_same_frames_of_the_whole_archive(tmp_path, yard):
+    events = find_events(camera := two_days(tmp_path / "gate"), start="2026-03-03")
+    assert spans(events) == [(0, 29)]
+    assert spans(align_events(camera, events)[1]) == [(300, 329)]
+    with pytest.raises(SettingsError, match="not all in this result"):
+        align_events(yard, events)
 
 
 def test_unrelated_clips_without_a_clock_do_not_share_an_event(tmp_path):

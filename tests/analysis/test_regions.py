@@ -43,7 +43,7 @@ def test_every_spelling_of_a_rectangle_covers_the_same_pixels(spelling):
     assert (rasterise(region, SHAPE) == expected).all()
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 20)), min_size=3, max_size=7))
 def test_polygons_hold_the_pixels_whose_centres_are_inside(points):
     ys, xs = np.indices(SHAPE) + 0.5

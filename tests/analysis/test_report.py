@@ -73,7 +73,8 @@ def test_a_browser_shows_a_page_of_events_with_their_names_as_text(busy, tmp_pat
 def test_an_archive_has_a_section_for_each_camera_even_if_one_has_stopped(tmp_path):
     for camera in ("gate", "yard"):
         two_days(tmp_path / camera)
-    assert command("report", tmp_path, "-o", page := tmp_path / "all.html").exit_code == 0
+    page = tmp_path / "all.html"
+    assert command("report", tmp_path, "-o", page).exit_code == 0
     assert [[event["lasts"] for event in events] for events in sections(page)] == [["5 s"]] * 2
 
     shutil.rmtree(tmp_path / "gate" / "2026-03-03.zarr")
