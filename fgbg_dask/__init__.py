@@ -7,15 +7,18 @@ from typing import Any
 # Names load on first use, so that `fgbg --help` does not wait for Dask and numba.
 _NAMES = {
     "analysis.clips": ("save_clips", "save_overlay"),
+    "analysis.evaluation": ("evaluate",),
     "analysis.events": ("find_events", "find_unanalysed"),
     "analysis.objects": ("find_objects",),
     "analysis.pictures": ("save_masks", "save_thumbnails"),
     "analysis.preview": ("save_preview",),
     "analysis.report": ("write_report",),
+    "analysis.synthetic": ("objects_over", "squares_on_noise"),
     "batch.api": ("ingest", "run"),
     "batch.nightly": ("run_batch",),
     "detection": ("detect", "refine_labels", "score_background", "threshold_scores"),
     "errors": ("FgbgError", "InputError", "SettingsError", "StoreError"),
+    "kernels.gaussian": ("p_from_theta", "theta_from_p"),
     "schema": ("Status",),
     "settings": ("Settings",),
     "settings.events": ("EventSettings",),

@@ -63,7 +63,9 @@ def score_background(
     footage, method, empty_scene = _prepare(frames, settings, tile, values)
     if method.settings.closed_loop or method.settings.fields:
         raise SettingsError("a closed loop and fields need every stage at once. Use detect.")
-    arrays = stages.score_stage(footage, method, empty_scene)
+    arrays = stages.score_stage(
+        footage, method, empty_scene, exact=method.settings.model != "window"
+    )
     arrays["p_score"] = arrays["score"].map_blocks(p_of, dtype=float)
     return _dataset(arrays, footage.time, method)
 

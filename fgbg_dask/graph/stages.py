@@ -27,7 +27,9 @@ Arrays = dict[str, da.Array]
 EVIDENCE_TYPES = {"score": np.uint8, "surprise": np.int16, "doubt": np.uint8}
 
 
-def score_stage(footage: Footage, method: Method, empty_scene: Frames | None) -> Arrays:
+def score_stage(
+    footage: Footage, method: Method, empty_scene: Frames | None, *, exact: bool = False
+) -> Arrays:
     """The planes, the evidence, and each frame's `status` and `lighting_change`."""
     settings, tiles, stretches = method.settings, method.model_tiles, footage.stretches()
     sliding = settings.model == "sliding"
@@ -62,7 +64,9 @@ def score_stage(footage: Footage, method: Method, empty_scene: Frames | None) ->
         whole = delayed(planes)(shared, pictures)
         glance, changed = delayed(_glance, nout=2)(shared, whole, np.array(frames), survey, status)
         scored = [
-            delayed(_score)(shared, model, delayed(_window)(whole, tile), glance, tile, status)
+            delayed(_score)(
+                shared, model, delayed(_window)(whole, tile), glance, tile, status, exact
+            )
             for tile, model in zip(lazy_tiles, fitted, strict=True)
         ]
         chroma_shape = (count, 2 * method.colour, *map(half, method.shape))
@@ -186,7 +190,7 @@ def _glance(
 
 
 def _score(
-    method: Method, fitted: Any, frames: Frames, glance: Any, tile: Tile, status: Bytes
+    method: Method, fitted: Any, frames: Frames, glance: Any, tile: Tile, status: Bytes, exact: bool
 ) -> tuple[NDArray[Any], ...]:
     shape = frames.luma[:, *tile.core_in_window].shape
     out = Evidence(*(np.zeros(shape, dtype) for dtype in EVIDENCE_TYPES.values()))
@@ -195,10 +199,10 @@ def _score(
         for time in range(len(frames)):
             now = slice(time, time + 1)
             if status[time] == Status.ANALYSED:
-                method.score(model, frames[now], glance, tile, out.part(now))
+                method.score(model, frames[now], glance, tile, out.part(now), exact=exact)
             model.learn(frames[now], None)
     elif not status.any():
-        method.score(fitted, frames, glance, tile, out)
+        method.score(fitted, frames, glance, tile, out, exact=exact)
     return tuple(out)
 
 

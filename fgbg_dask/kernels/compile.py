@@ -43,7 +43,9 @@ def kernel(function: Function) -> Any:
 
 def inner(function: Function) -> Any:
     """Compile a step of a kernel. It cannot allocate, and so pays no reference counting."""
-    return numba.njit(function, _nrt=False, error_model="numpy", no_cpython_wrapper=True)
+    return numba.njit(
+        function, _nrt=False, error_model="numpy", no_cpython_wrapper=True, forceinline=True
+    )
 
 
 def gufunc(types: str, layout: str) -> Callable[[Function], Function]:

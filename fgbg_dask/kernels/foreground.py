@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from fgbg_dask.frames import Bytes
 from fgbg_dask.kernels.compile import gufunc, inner, kernel
 from fgbg_dask.kernels.evidence import SCORE_STEPS, SURPRISE_STEPS
-from fgbg_dask.kernels.rows import any_set, count_neighbours, flag_row, list_set, slide_down
+from fgbg_dask.kernels.rows import count_neighbours, flag_row, list_set, slide_down
 
 Floats = NDArray[np.float64]
 Steps = NDArray[np.int16]
+
+DECAY = np.exp(-np.arange(64.0))
 
 
 def gaussian_kernel(variance: float) -> Floats:
@@ -27,28 +29,45 @@ def uniform_density(chroma: Bytes) -> float:
 
 @inner
 def neighbour_sum(
-    luma: Bytes, chroma: Bytes, labels: Bytes, y: int, x: int, radius: int, kernels: Floats
+    luma: Bytes,
+    chroma: Bytes,
+    labels: Bytes,
+    y: int,
+    x: int,
+    radius: int,
+    kernels: Floats,
+    enough: float,
 ) -> float:
     """The sum of K(I[n] - I[m]) over the foreground neighbours m of n = (y, x), without n.
 
-    `kernels` holds K for luma and for chroma, and K of a colour is their product.
+    `kernels` holds K for luma and for chroma, and K of a colour is their product. The sum may stop
+    once it is `enough`.
     """
     height, width = luma.shape
-    one = np.uint64(1)
+    one, middle = np.uint64(1), np.uint64(255)
     row_n, column_n = np.uint64(y), np.uint64(x)
     left, right = np.uint64(max(x - radius, 0)), np.uint64(min(x + radius + 1, width))
-    luma_kernel = kernels[0, 255 - luma[row_n, column_n] :]
+    luma_zero = middle - luma[row_n, column_n]
     total = 0.0
     for row in range(np.uint64(max(y - radius, 0)), np.uint64(min(y + radius + 1, height))):
+        centre, tint = column_n if row == row_n else right, 1.0
         for column in range(left, right):
-            if labels[row, column] and (row != row_n or column != column_n):
-                term = luma_kernel[luma[row, column]]
-                if len(chroma):
-                    for plane in range(2):
-                        theirs = chroma[plane, row >> one, column >> one]
-                        mine = chroma[plane, row_n >> one, column_n >> one]
-                        term *= kernels[1, np.uint64(255) + theirs - mine]
-                total += term
+            if len(chroma) and (column == left or not column & one):  # a new pair of pixels
+                blue = (
+                    middle
+                    + chroma[0, row >> one, column >> one]
+                    - chroma[0, row_n >> one, column_n >> one]
+                )
+                red = (
+                    middle
+                    + chroma[1, row >> one, column >> one]
+                    - chroma[1, row_n >> one, column_n >> one]
+                )
+                tint = kernels[1, blue] * kernels[1, red]
+            counted = labels[row, column] * (column != centre)
+            total += kernels[0, luma_zero + luma[row, column]] * tint * counted
+        if total >= enough:
+            break
     return total
 
 
@@ -84,38 +103,49 @@ def foreground_pass(
     """Set `ratio` to log(theta P_F / P_B), which is positive where equation 4 says foreground.
 
     The ratio is held between `floor` and `ceiling`, less the pixel's doubt. A pixel with no
-    foreground neighbours stays at or below zero unless it passed the `first` test. `busy` says
+    foreground neighbours stays at or below zero unless it passed the `first` test, and one with no
+    surprise is at the floor. `busy` says
     which rows have `labels`, and `hopeful` is set to which have a positive ratio.
     """
     height, width = luma.shape
     uniform = uniform_density(chroma)
     alone = log_theta + _steps(uniform)
-    least = log_theta + _steps(flat_share * uniform)
+    least = max(log_theta + _steps(flat_share * uniform), -32_000)
     peak = kernels[0, 255] * kernels[1, 255] ** len(chroma)
     most = log_theta + _steps(max(mixed_density(peak, 1, flat_share, uniform), uniform))
     columns, counts = np.zeros(width + 2 * radius, np.uint8), np.zeros(width, np.int16)
     flags, words = flag_row(width)
     found = np.empty(flags.size, np.uint32)
-    per_doubt = SURPRISE_STEPS // SCORE_STEPS
+    per_doubt = np.int16(SURPRISE_STEPS // SCORE_STEPS)
+    lowest, highest, zero = np.int16(floor), np.int16(ceiling), np.int16(0)
     for y in range(height):
         out, surprises, doubts, passed = ratio[y], surprise[y], doubt[y], first[y]
         for x in range(width):
-            value = min(np.int32(surprises[x] + alone), np.int32(ceiling - per_doubt * doubts[x]))
-            out[x] = max(value if passed[x] else min(value, np.int32(0)), np.int32(floor))
+            value = min(np.int16(surprises[x] + alone), np.int16(highest - per_doubt * doubts[x]))
+            value = max(min(value, highest if passed[x] else zero), lowest)
+            out[x] = value if surprises[x] else lowest
         if slide_down(labels, busy, y, radius, columns):
             count_neighbours(columns, labels[y], radius, counts)
             for x in range(width):
-                flags[x] = (counts[x] > 0) & (np.int32(surprises[x] + most) > np.int32(floor))
+                top = np.int16(highest - per_doubt * doubts[x])
+                # Outside this range a bound decides the ratio, whatever P_F is.
+                certain = np.int16(surprises[x] + least) >= top
+                counted = (counts[x] > zero) & (surprises[x] > zero)
+                out[x] = max(top, lowest) if counted & certain else out[x]
+                flags[x] = counted & ~certain & (np.int16(surprises[x] + most) > lowest)
             for x in found[: list_set(flags, words, found)]:
-                value = ceiling - per_doubt * doubts[x]
-                if surprises[x] + least < value:  # else the ceiling decides, whatever P_F is
-                    total = neighbour_sum(luma, chroma, labels, y, np.int64(x), radius, kernels)
+                top, known = ceiling - per_doubt * doubts[x], surprises[x] + log_theta
+                short = np.uint64(min(max(known - top, 0) // SURPRISE_STEPS, DECAY.size - 1))
+                enough = counts[x] * DECAY[short] / (1 - flat_share)
+                total = neighbour_sum(luma, chroma, labels, y, np.int64(x), radius, kernels, enough)
+                if total < enough:
                     density = mixed_density(total, counts[x], flat_share, uniform)
-                    value = min(value, surprises[x] + log_theta + _steps(density))
-                out[x] = max(value, floor)
+                    top = min(top, known + _steps(density))
+                out[x] = max(top, floor)
+        best = zero
         for x in range(width):
-            flags[x] = out[x] > 0
-        hopeful[y] = any_set(flags)
+            best = max(best, out[x])
+        hopeful[y] = best > 0
 
 
 @gufunc(
@@ -135,6 +165,6 @@ def foreground_density(
     for y in range(luma.shape[0]):
         for x in range(luma.shape[1]):
             near = labels[max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1]
-            total = neighbour_sum(luma, chroma, labels, y, x, radius, kernels)
+            total = neighbour_sum(luma, chroma, labels, y, x, radius, kernels, np.inf)
             count = np.int64(near.sum()) - labels[y, x]
             out[y, x] = mixed_density(total, count, flat_share, uniform_density(chroma))

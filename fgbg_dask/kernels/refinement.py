@@ -48,7 +48,7 @@ class Refinement:
             foreground_radius=settings.foreground_size // 2,
             kernels=np.stack([gaussian_kernel(variance), gaussian_kernel(chroma_variance)]),
             flat_share=FLAT_SHARE if robust else 0.0,
-            log_theta=round(math.log(max(settings.theta, 1e-300)) * SURPRISE_STEPS),
+            log_theta=round(math.log(max(settings.theta, 1e-200)) * SURPRISE_STEPS),
             floor=FLOOR * SURPRISE_STEPS if robust else -MAX_SURPRISE,
             ceiling=CEILING * SURPRISE_STEPS if robust else MAX_SURPRISE,
             mrf_passes=settings.mrf_passes,
@@ -124,10 +124,11 @@ def _refine(
     ratio, hopeful = np.empty((height, width), np.int16), np.empty(height, np.uint8)
     # Without foreground passes the MRF still needs a ratio: radius 0 gives that of a uniform P_F.
     radius = foreground_radius if foreground_passes else 0
-    for _ in range(max(foreground_passes, min(mrf_passes, 1))):
+    for left in range(max(foreground_passes, min(mrf_passes, 1)) - 1, -1, -1):
+        least = 0 if left or not mrf_passes else floor  # only the MRF needs more than the sign
         foreground_pass(
             luma, chroma, surprise, doubt, first, labels, busy, radius, kernels,
-            flat_share, log_theta, floor, ceiling, ratio, hopeful,
+            flat_share, log_theta, least, ceiling, ratio, hopeful,
         )  # fmt: skip
         for y in range(height if foreground_passes else 0):
             if busy[y] or hopeful[y]:

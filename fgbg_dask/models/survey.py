@@ -9,13 +9,13 @@ from fgbg_dask.frames import Flags, Frames, Indices
 from fgbg_dask.kernels.squares import blur, grow
 from fgbg_dask.kernels.window import scene
 from fgbg_dask.kernels.window.clock import Clock, find_clocks
-from fgbg_dask.kernels.window.grids import Grid, Picture
-from fgbg_dask.kernels.window.light import Light
+from fgbg_dask.kernels.window.grids import Grid, Picture, probes_of
+from fgbg_dask.kernels.window.light import CHANGED, Light, unclipped
 
-THUMBNAIL_CELLS, PROBES = 6000, 800
-PROBE_PIXELS = 4  # the side of the box that a probe averages
 MAX_STATES = 3
-GAIN_LIMIT = 1.7  # samples further apart than this factor have different noise, so separate models
+OFFSET_LIMIT = 20  # levels: a larger offset hints at another tone curve, which no gain undoes
+GAIN_LIMIT = 1.4  # samples further apart than this factor differ in noise and clipping too
+STEADY = 0.05  # a state has three samples in which less than this share of the picture differs
 NOTICEABLE = 0.1  # a change of gain since the last sample that is flagged
 
 
@@ -41,124 +41,135 @@ class Glance(NamedTuple):
 
     state: Indices
     light: Light
-    narrowing: Picture
-    """(time, row, column): below 1 where the model fits this light badly, and must be broader."""
+    brightness: Picture
+    """(time, row, column): the luma of the background at the probes."""
+
+    @property
+    def narrowing(self) -> Picture:
+        """(time, 2, row, column): below 1 where the kernels of luma or chroma must be broader."""
+        light = self.light
+        # Undoing a low gain amplifies the noise.
+        narrowing = np.minimum(light.gain * np.float32(1.25), 1)[:, None].repeat(2, axis=1)
+        if light.relit.any():
+            misfit = grow(blur(np.abs(light.residual[light.relit]), 1), 1)
+            misfit[grow(blur(light.edges[light.relit], 1) < -0.25, 1)] = 0  # objects, not light
+            narrowing[light.relit, 0] /= np.maximum(misfit / 4, 1)
+        return narrowing
 
 
 @dataclass(frozen=True)
 class Survey:
     """All that the tiles of a block share."""
 
-    probes: Grid
-    thumbnails: Grid
+    grid: Grid
     indices: Indices
+    brightness: Picture
+    """(sample, row, column): the luma of the background at the probes, in each sample's light."""
     states: list[State]
     clocks: list[Clock]
 
     @classmethod
     def of(cls, samples: Frames, indices: Indices, empty_scene: Frames | None) -> Self:
-        grids = Grid.of(samples.shape, PROBES), Grid.of(samples.shape, THUMBNAIL_CELLS)
-        probes = grids[0].means(samples, PROBE_PIXELS)
-        groups = _group_by_lighting(probes)
-        states = [_state(samples, probes, members, empty_scene, *grids) for members in groups]
-        return cls(*grids, indices, states, find_clocks(samples))
+        grid = Grid.of(samples.shape)
+        pictures = grid.thumbnails(samples)
+        groups = _group_by_lighting(probes_of(pictures))
+        states = [_state(samples, pictures, members, empty_scene, grid) for members in groups]
+        lit = _best_fit(probes_of(pictures), [state.reference for state in states])
+        clocks = [clock for members in groups for clock in find_clocks(samples, members)]
+        return cls(grid, indices, lit.brightness, states, clocks)
 
     def glance(self, frames: Frames, indices: Indices) -> tuple[Glance, Flags]:
         """The lighting of whole frames, and whether it differs from that of the sample before."""
-        probes = self.probes.means(frames, PROBE_PIXELS)
-        chosen, light = _best_fit(probes, [state.reference for state in self.states])
-        # Undoing a low gain amplifies the noise.
-        narrowing = np.minimum(light.gain * np.float32(1.25), np.float32(1))
-        if light.relit.any():
-            misfit = grow(blur(np.abs(light.residual[light.relit]), 1), 1)
-            narrowing[light.relit] /= np.maximum(misfit / 6, 1)
-        changed = light.relit.copy()
-        for time, before in enumerate(np.maximum(np.searchsorted(self.indices, indices) - 1, 0)):
-            state = self.states[chosen[time]]
-            place = min(np.searchsorted(state.members, before), len(state.members) - 1)
-            levels = state.reference[0]
-            step = (light.gain[time] - state.light.gain[place]) * levels
-            step += light.offset[time, 0] - state.light.offset[place, 0]
-            moved = np.abs(step).sum() > NOTICEABLE * (levels.sum() + 20 * levels.size)
-            changed[time] |= moved or state.members[place] != before
-        return Glance(chosen, light, narrowing), changed
+        glance = _best_fit(self.grid.probes(frames), [state.reference for state in self.states])
+        before = self.brightness[np.maximum(np.searchsorted(self.indices, indices) - 1, 0)]
+        step = np.abs(glance.brightness - before).sum(axis=(1, 2))
+        return glance, step > NOTICEABLE * (before + 20).sum(axis=(1, 2))
 
 
-def _best_fit(probes: Picture, references: list[Picture]) -> tuple[Indices, Light]:
+def _best_fit(probes: Picture, references: list[Picture]) -> Glance:
     """For each frame, the reference that explains it best, and its light relative to that one."""
     lights = [Light.measure(probes, reference) for reference in references]
-    if len(lights) == 1:
-        return np.zeros(len(probes), np.int64), lights[0]
-    costs = [
-        (np.minimum(np.abs(light.residual), 16) + 4 * np.abs(np.log(light.gain))).mean(axis=(1, 2))
-        + np.abs(light.offset).sum(axis=1) / 16
-        for light in lights
-    ]
-    best, times = np.argmin(costs, axis=0), np.arange(len(probes))
-    return best, Light(*(np.stack(parts)[best, times] for parts in zip(*lights, strict=True)))
+    best, light = np.zeros(len(probes), np.int64), lights[0]
+    if len(lights) > 1:
+        best = np.argmin([_cost(each) for each in lights], axis=0)
+        times = np.arange(len(probes))
+        light = Light(*(np.stack(parts)[best, times] for parts in zip(*lights, strict=True)))
+    levels = np.array([reference[0] for reference in references])[best]
+    return Glance(best, light, np.minimum(light.gain * levels + light.offset[:, :1, None], 255))
 
 
-def _is_other_lighting(light: Light) -> Flags:
-    gain = np.median(light.gain, axis=(1, 2))
-    return light.relit | (gain > GAIN_LIMIT) | (gain < 1 / GAIN_LIMIT)
+def _cost(light: Light) -> Picture:
+    """What the light leaves unexplained, and a little for how far it had to go."""
+    misfit = np.minimum(np.abs(light.residual), 16) + 4 * np.abs(np.log(light.gain))
+    return misfit.mean(axis=(1, 2)) + np.abs(light.offset).sum(axis=1) / 16
+
+
+def _is_other_lighting(light: Light, still: Flags | bool = True) -> Flags:
+    """Which frames need a model of their own. `still` says which look like the next or the last."""
+    gain, misfit = np.median(light.gain, axis=(1, 2)), np.abs(light.residual)
+    # An infrared lamp draws other edges than daylight, but unlike an object it spares nothing.
+    everywhere = ((misfit > CHANGED).mean(axis=(1, 2)) > 0.3) & (
+        (misfit > 3).mean(axis=(1, 2)) > 0.7
+    )
+    return (
+        light.relit
+        | everywhere & still
+        | (np.abs(np.log(gain)) > np.log(GAIN_LIMIT))
+        | (np.abs(light.offset[:, 0]) > OFFSET_LIMIT)
+    )
 
 
 def _group_by_lighting(probes: Picture) -> list[Indices]:
     """Split the samples into states. Those of a passing light join the state most like them."""
+    alike = (np.abs(np.diff(probes[:, 0], axis=0)) > CHANGED).mean(axis=(1, 2)) < STEADY
+    still = np.r_[alike, False] | np.r_[False, alike]
     left, references = np.arange(len(probes)), []
-    while len(left) >= 3 and len(references) < MAX_STATES:
+    for _ in range(2 * MAX_STATES):
+        if len(left) < 3 or len(references) == MAX_STATES:
+            break
         # The sample nearest to the median is typical of the largest state that is left.
         apart = np.abs(probes[left] - np.median(probes[left], axis=0)).sum(axis=(1, 2, 3))
         typical = probes[left[apart.argmin()]]
-        other = _is_other_lighting(Light.measure(probes[left], typical)) & (apart > apart.min())
-        if np.count_nonzero(~other) >= 3:
+        light = Light.measure(probes[left], typical)
+        other = _is_other_lighting(light, still[left]) & (apart > apart.min())
+        if np.count_nonzero(~other & (light.changed < STEADY)) >= 3:
             references.append(typical)
         left = left[other]
     if len(references) < 2:
         return [np.arange(len(probes))]
-    best, _ = _best_fit(probes, references)
+    best = _best_fit(probes, references).state
     groups = [np.flatnonzero(best == state) for state in range(len(references))]
     return [group for group in groups if len(group) >= 3] or [np.arange(len(probes))]
 
 
 def _state(
-    samples: Frames,
-    probes: Picture,
-    members: Indices,
-    empty_scene: Frames | None,
-    probe_grid: Grid,
-    grid: Grid,
+    samples: Frames, pictures: Picture, members: Indices, empty_scene: Frames | None, grid: Grid
 ) -> State:
-    def recurring(pictures: Picture) -> Picture:
-        return scene.unweighted(scene.recurring_background(scene.weighted(pictures)))
+    def in_light_of(background: scene.Thumbnails) -> tuple[Picture, Light, scene.Thumbnails]:
+        reference = probes_of(scene.unweighted(background))
+        light = Light.measure(probes_of(pictures), reference)
+        return (
+            reference,
+            light,
+            scene.weighted(unclipped(light.undo_thumbnails(pictures), pictures)),
+        )
 
-    probes = probes[members]
-    own = [np.arange(size, dtype=np.uint32) for size in probes.shape[2:]]
-    reference = recurring(Light.measure(probes, recurring(probes)).undo_coarse(probes, *own))
-    pictures = np.concatenate([grid.means(samples[member : member + 1]) for member in members])
+    # The background shows best once the light is undone, and the light is measured against it.
+    pictures, count = pictures[members], len(members)
+    rough = scene.recurring_background(scene.weighted(pictures[:: 2 if count > 24 else 1]))
+    _, _, thumbnails = in_light_of(rough)
+    background = scene.without_ghosts(thumbnails, scene.recurring_background(thumbnails))
     if empty_scene is not None:
-        seen = probe_grid.means(empty_scene, PROBE_PIXELS)
-        if _is_other_lighting(Light.measure(seen, reference))[0]:
+        light = Light.measure(grid.probes(empty_scene), probes_of(scene.unweighted(background)))
+        if _is_other_lighting(light)[0]:
             empty_scene = None
         else:
-            probes = np.concatenate([probes, seen])
-            pictures = np.concatenate([pictures, grid.means(empty_scene)])
-    light = Light.measure(probes, reference)
-
-    centres = (
-        np.minimum(np.arange(0, n, grid.step) + grid.step // 2, n - 1) for n in samples.shape
-    )
-    y, x = centres
-    rows, columns = ((places // probe_grid.step).astype(np.uint32) for places in (y, x))
-    thumbnails = scene.weighted(light.undo_coarse(pictures, rows, columns))
-    if empty_scene is None:
-        background = scene.without_ghosts(thumbnails, scene.recurring_background(thumbnails))
-    else:
-        background = thumbnails[-1]
+            pictures = np.concatenate([pictures, grid.thumbnails(empty_scene)])
+            background = scene.weighted(light.undo_thumbnails(pictures[-1:]))[0]
+    reference, light, thumbnails = in_light_of(background)
     kept = scene.background_cells(thumbnails, background, trust_last=empty_scene is not None)
 
-    count = len(members)
-    points = samples.luma[:, y[:, None], x][members, None].astype(np.float32)
-    points = light(slice(count)).undo_coarse(points, rows, columns)[:, 0]
+    points = samples.luma[:, :: grid.step, :: grid.step][members, None].astype(np.float32)
+    points = light(slice(count)).undo_thumbnails(points)[:, 0]
     restless = scene.restlessness(points, kept[:count])
     return State(members, reference, light, kept, restless, empty_scene)

@@ -36,10 +36,10 @@ class WindowModel(Model):
 
     def fit(self, samples: Frames, survey: Survey, window: Window) -> "WindowFitted":
         quiet = score.quiet_excess(3 if self.colour else 1, self.settings.alpha)
-        rows, columns = (survey.thumbnails.cells(side) for side in window)
+        rows, columns = (survey.grid.cells(side) for side in window)
         return WindowFitted(
             samples.shape,
-            (survey.probes.cells(window[0]), survey.probes.cells(window[1])),
+            (survey.grid.probe_cells(window[0]), survey.grid.probe_cells(window[1])),
             [_fit_state(samples, survey, state, window, quiet) for state in survey.states],
             [_doubt(state.restless).take(rows, 0).take(columns, 1) for state in survey.states],
             -np.inf if self.settings.threshold == "fixed" else quiet,
@@ -61,12 +61,13 @@ class WindowFitted(Fitted):
         whole = out if raw is frames else Evidence.empty(raw.luma.shape)
         lit = Frames.empty(len(raw), raw.shape, colour=raw.chroma is not None)
         glance.light.undo(raw, *self.probes, lit)
+        narrowing = glance.narrowing
         for time, state in enumerate(glance.state):
             now = slice(time, time + 1)
             score.score_frames(
                 raw.luma[now],
                 lit[now],
-                glance.narrowing[now],
+                narrowing[now],
                 self.probes,
                 self.densities[state],
                 self.doubts[state],
@@ -78,22 +79,22 @@ class WindowFitted(Fitted):
                 target[:] = self._crop(source)
 
     def background(self, glance: Glance) -> NDArray[Any]:
-        mean = np.stack([self.densities[state].mean_luma() for state in glance.state])
+        mean = np.stack([self.densities[state].background() for state in glance.state])
         gain = self._by_pixel(self._by_quad(glance.light.gain))
         return np.clip(self._crop(mean) * gain + glance.light.offset[:, :1, None], 0, 255)
 
     def water_level(self, p_threshold: NDArray[np.float64], glance: Glance) -> NDArray[Any]:
-        channels = 1 if len(self.densities[0].mean) == LUMA_PLANES else 3
+        channels = 1 if len(self.densities[0].centre) == LUMA_PLANES else 3
         significant = p_of(score.score_table(channels)) <= p_threshold[:, None]
         excess = np.where(significant.any(1), significant.argmax(1) / SURPRISE_STEPS, np.inf)
         sharpness = np.stack([self.densities[state].sharpness for state in glance.state])
-        sharpness = np.maximum(sharpness * self._by_quad(glance.narrowing)[:, None], 1)
+        sharpness = np.maximum(sharpness * self._by_quad(glance.narrowing), 1)
         luma, chroma = score.LOG_WIDTH[sharpness.astype(np.uint8)].swapaxes(0, 1)
         log_total = score.LOG_SLOTS + luma + (channels - 1) * chroma
         return self._by_pixel(np.exp(-excess[:, None, None] - log_total))
 
     def _by_quad(self, by_probe: Picture) -> Picture:
-        return by_probe.take(self.probes[0], axis=1).take(self.probes[1], axis=2)
+        return by_probe.take(self.probes[0], axis=-2).take(self.probes[1], axis=-1)
 
     def _by_pixel(self, by_quad: NDArray[Any]) -> NDArray[Any]:
         return self._crop(by_quad.repeat(2, axis=1).repeat(2, axis=2))
@@ -124,8 +125,7 @@ def _fit_state(
     planes = LUMA_PLANES + samples.chroma_planes.shape[1]
     density = Density.empty(half(height), half(width), planes)
     kept, restless = (
-        cells.take(survey.thumbnails.cells(columns), axis=-1)
-        for cells in (state.kept, state.restless)
+        cells.take(survey.grid.cells(columns), axis=-1) for cells in (state.kept, state.restless)
     )
     band_height = 2 * max(BAND_QUADS // half(width), 8)
     for start in range(0, height, band_height):
@@ -137,8 +137,8 @@ def _fit_state(
             raw = Frames.join([raw, state.empty_scene.crop(rows, columns)])
         raw = _even(raw)
         lit = Frames.empty(len(raw), raw.shape, colour=raw.chroma is not None)
-        state.light.undo(raw, survey.probes.cells(rows), survey.probes.cells(columns), lit)
-        quads, cells = fit.split_quads(lit), survey.thumbnails.cells(rows)
+        state.light.undo(raw, survey.grid.probe_cells(rows), survey.grid.probe_cells(columns), lit)
+        quads, cells = fit.split_quads(lit), survey.grid.cells(rows)
         change = fit.clean(quads, kept.take(cells, axis=1), restless.take(cells, axis=0))
         for clock in survey.clocks:
             quads = _with_inks(quads, clock, rows.start, columns.start)
@@ -156,6 +156,10 @@ def _with_inks(quads: Bytes, clock: Clock, top: int, left: int) -> Bytes:
     if not quads[0, 0, rows, columns].size:
         return quads
     quads = quads[np.arange(SLOTS) * len(quads) // SLOTS]
-    inks = clock.inks[:, [0, 0, 0, 0, 1, 2][: quads.shape[1]], None, None]
-    quads[1 :: SLOTS // INKS, :, rows, columns] = inks
+    inks, spacing = clock.inks[:, :, None, None], SLOTS // INKS
+    quads[1::spacing, :LUMA_PLANES, rows, columns] = inks[:, :1]
+    quads[1::spacing, LUMA_PLANES:, rows, columns] = inks[:, 1:]
+    quads[2::spacing, :LUMA_PLANES, rows, columns] = inks[
+        :, :1
+    ]  # thin strokes keep their ground's chroma
     return quads

@@ -72,7 +72,10 @@ class Detection(Validated):
     threshold: Literal["fdr", "fpr", "fixed"] = Field("fdr", description="The first test.")
     alpha: float = Field(0.01, ge=1e-6, lt=1, description="Error rate of the fdr and fpr tests.")
     theta: float = Field(
-        0.02, ge=0, description="Threshold on P_B in the fixed test, and on P_B / P_F after it."
+        0.02,
+        ge=0,
+        le=1000,
+        description="Threshold on P_B in the fixed test, and on P_B / P_F after it.",
     )
 
     foreground_passes: Passes = Field(1, description="Passes of the foreground model.")
@@ -126,8 +129,10 @@ class Detection(Validated):
             raise ValueError(f"closed_loop needs the sliding model, not {self.model!r}.")
         if self.empty_scene and self.empty_seconds:
             raise ValueError("give empty_scene or empty_seconds, not both.")
-        if (self.empty_scene or self.empty_seconds) and self.model != "window":
-            raise ValueError(f"an empty scene needs the window model, not {self.model!r}.")
+        if (self.empty_scene or self.empty_seconds) and self.model not in ("window", "gaussian"):
+            raise ValueError(
+                f"an empty scene needs the window or gaussian model, not {self.model!r}."
+            )
         if self.empty_seconds and not 0 <= self.empty_seconds[0] <= self.empty_seconds[1]:
             raise ValueError("empty_seconds is START,END with 0 <= START <= END.")
         return self

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from fgbg_dask.frames import Bytes, Frames
+from fgbg_dask.frames import Bytes, Flags, Frames, Indices
 from fgbg_dask.kernels.squares import grow
 
 MARGIN = 0.25  # of the height, at the top and at the bottom: where cameras print
-TALLEST = 0.1  # of the height: the largest digits
+TALLEST = 0.09  # of the height: the largest digits
 LINE = 16  # digit heights: how far a date and time reach on either side of the seconds
-INKS = 6
+CONTRAST = 60  # levels between a stroke and its ground
+FEWEST = 4  # ticking pixels in a digit, at about 360 lines
+INKS = 4
 
 
 class Clock(NamedTuple):
@@ -23,45 +25,73 @@ class Clock(NamedTuple):
     """(INKS, channel), from the darkest to the brightest."""
 
 
-def find_clocks(samples: Frames) -> list[Clock]:
-    """The lines around small patches that keep switching between white or black and one other."""
+def find_clocks(samples: Frames, members: Indices) -> list[Clock]:
+    """The lines of text that end in a digit which keeps changing, in samples of one lighting."""
     height, width = samples.shape
-    step = max(1, height // 270)
+    step = max(1, height // 360)
     margin = int(MARGIN * height)
     clocks = []
-    for top in (0, height - margin) if margin else ():
-        band = np.ascontiguousarray(samples.luma[:, top : top + margin : step, ::step])
-        low, high = band.min(axis=0), band.max(axis=0)
-        slack = (high - low) // 6
-        bright, dark = band >= high - slack, band <= low + slack
-        rarer = np.minimum(bright.sum(axis=0, dtype=np.uint8), dark.sum(axis=0, dtype=np.uint8))
-        ticking = (
-            (high - low >= 60)
-            & ((high >= 200) | (low <= 30))
-            & ((bright | dark).sum(axis=0, dtype=np.uint8) >= 0.9 * len(band))
-            & ((bright[1:] != bright[:-1]).sum(axis=0, dtype=np.uint8) >= 3)
-            & (rarer >= len(band) / 6)
-        )
-        parts, _ = ndimage.label(grow(ticking, 2))
-        for rows, columns in ndimage.find_objects(parts):
-            tall, wide = (step * (side.stop - side.start) for side in (rows, columns))
-            digits = np.count_nonzero(ticking[rows, columns]) >= 8 and wide <= 4 * tall
-            if digits and 7 * step <= tall <= TALLEST * height + 4 * step:
-                y, x = top + step * rows.start, step * columns.start
-                line = slice(max(y - tall // 4, 0), min(y + tall + tall // 4, height))
+    for top in (0, height - margin) if margin and len(members) >= 8 else ():
+        ticking = _ticking(samples.luma[members, top : top + margin : step, ::step])
+        if np.count_nonzero(ticking) < FEWEST:
+            continue
+        for rows, columns in ndimage.find_objects(ndimage.label(grow(ticking, 2))[0]):
+            y, x = top + step * rows.start, step * columns.start
+            tall, wide = (
+                min(step * (rows.stop - rows.start), height - y),
+                step * (columns.stop - columns.start),
+            )
+            if (
+                np.count_nonzero(ticking[rows, columns]) >= FEWEST
+                and 7 * step <= tall <= TALLEST * height + 4 * step
+                and wide <= 4 * tall
+                and _follows_text(samples.luma[members[0], y : y + tall, max(x - 3 * tall, 0) : x])
+                and not _moves_around(samples.luma[members, :, x : x + wide], y, tall)
+            ):
+                line = slice(max(y - tall // 2, 0), min(y + tall + tall // 2, height))
                 reach = slice(max(x - LINE * tall, 0), min(x + wide + LINE * tall, width))
-                inks = _inks(
-                    samples, slice(y, min(y + tall, height)), slice(x, min(x + wide, width))
-                )
-                clocks.append(Clock(line, reach, inks))
+                text = slice(y, y + tall), slice(max(x - 3 * tall, 0), min(x + wide, width))
+                clocks.append(Clock(line, reach, _inks(samples[members[:1]], *text)))
     return clocks
 
 
-def _inks(samples: Frames, rows: slice, columns: slice) -> Bytes:
+def _ticking(luma: Bytes) -> Flags:
+    """The pixels that switch back and forth between white or black and one other level."""
+    low, high = luma.min(axis=0), luma.max(axis=0)
+    slack = (high - low) // 5
+    bright, dark = luma >= high - slack, luma <= low + slack
+    lit, unlit, switches = (
+        flags.view(np.uint8).sum(axis=0, dtype=np.uint8)
+        for flags in (bright, dark, bright[1:] != bright[:-1])
+    )
+    return (
+        (high - low >= CONTRAST)
+        & ((high >= 180) | (low <= 40))
+        & (lit + unlit >= 0.9 * len(luma))
+        & (np.minimum(lit, unlit) >= len(luma) / 8)
+        & (switches >= min(2, len(luma) // 20 + 1))
+    )
+
+
+def _follows_text(luma: Bytes) -> bool:
+    """Whether several strokes cross the strip to the left of a patch."""
+    steep = np.abs(luma[:, 2:].astype(np.int16) - luma[:, :-2]) >= CONTRAST
+    crossings = (steep[:, 1:] & ~steep[:, :-1]).sum(axis=1)
+    return np.count_nonzero(crossings >= 3) >= len(luma) / 3
+
+
+def _moves_around(luma: Bytes, top: int, tall: int) -> bool:
+    """Whether the picture changes just above or below a patch, as it does beside a moving thing."""
+    for side in (luma[:, max(top - tall, 0) : top], luma[:, top + tall : top + 2 * tall]):
+        if side.size and (np.abs(side - np.median(side, axis=0)) > 40).mean() > 0.1:
+            return True
+    return False
+
+
+def _inks(frame: Frames, rows: slice, columns: slice) -> Bytes:
     y, x = np.mgrid[rows, columns]
-    middle = len(samples) // 2
-    luma = samples.luma[middle, y, x].ravel().astype(int)
-    wanted = np.linspace(*np.percentile(luma, [3, 97]), INKS)
+    luma = frame.luma[0, y, x].ravel().astype(int)
+    wanted = np.linspace(*np.percentile(luma, [2, 98]), INKS)
     picks = np.abs(luma - wanted[:, None]).argmin(axis=1)
-    chroma = samples.chroma_planes[middle][:, y.flat[picks] // 2, x.flat[picks] // 2]
+    chroma = frame.chroma_planes[0][:, y.flat[picks] // 2, x.flat[picks] // 2]
     return np.column_stack([luma[picks], chroma.T]).astype(np.uint8)

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Flags, Frames
 from fgbg_dask.kernels.compile import kernel
@@ -17,6 +18,8 @@ from fgbg_dask.kernels.window.grids import Picture
 SLOTS = 48  # samples in every density. A dropped one is replaced by the last that was kept.
 LUMA_PLANES = 4
 SHARPNESS = 256  # a bandwidth h is stored as the whole number nearest to SHARPNESS / h
+NAT = 512  # d^2 / 2 is held in this many steps: the square of d in sixteenths of a bandwidth
+LOG_COUNTS = np.array([-99, *map(math.log, range(1, SLOTS + 1))], np.float32)
 FIT_HALO = 2  # pixels
 Q = dict(fy=2.5, fm=0.035, ky=0.3, fc=2.0, kc=0.6, ff=14, fk=5, fo=4)
 
@@ -28,22 +31,24 @@ class Density(NamedTuple):
     """(v, u, plane * SLOTS)."""
     sharpness: Bytes
     """(2, v, u): of luma and of chroma."""
-    mean: Bytes
-    """(plane, v, u)."""
-    low: Bytes
-    high: Bytes
-    """(plane, v, u): a quad whose planes all lie between the two is certainly quiet."""
+    centre: Bytes
+    """(plane, v, u): the mean of the samples that lie close together."""
+    room: NDArray[np.int16]
+    """(v, u): within this d^2 / 2 of the centre, in `NAT`s, a quad is certainly quiet."""
 
     @classmethod
     def empty(cls, rows: int, columns: int, planes: int) -> Self:
-        mean, low, high = np.empty((3, planes, rows, columns), np.uint8)
-        samples = np.empty((rows, columns, planes * SLOTS), np.uint8)
-        return cls(samples, np.empty((2, rows, columns), np.uint8), mean, low, high)
+        return cls(
+            np.empty((rows, columns, planes * SLOTS), np.uint8),
+            np.empty((2, rows, columns), np.uint8),
+            np.empty((planes, rows, columns), np.uint8),
+            np.empty((rows, columns), np.int16),
+        )
 
-    def mean_luma(self) -> Bytes:
+    def background(self) -> Bytes:
         """The background image, (y, x)."""
-        _, rows, columns = self.mean.shape
-        phases = self.mean[:LUMA_PLANES].reshape(2, 2, rows, columns)
+        _, rows, columns = self.centre.shape
+        phases = self.centre[:LUMA_PLANES].reshape(2, 2, rows, columns)
         return phases.transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)
 
 
@@ -153,33 +158,50 @@ def clean(quads: Bytes, kept: Flags, restless: Picture) -> Picture:
 
 
 @kernel
-def _pack(quads: Bytes, start: int, samples: Bytes) -> tuple[Picture, Picture]:
-    """Gather the slots of the quads from `start` on, and return their means and variances."""
-    count, planes, _ = quads.shape
-    size = len(samples)
-    mean, variance = np.empty((planes, size), np.float32), np.empty((planes, size), np.float32)
-    total, squares = np.empty(size, np.int32), np.empty(size, np.int32)
+def _pack(slots: Bytes, samples: Bytes) -> Bytes:
+    """Turn (slot, plane, quad) to (quad, plane * slot), and return the rounded means."""
+    _, planes, size = slots.shape
+    mean, total = np.empty((planes, size), np.uint8), np.empty(size, np.uint16)
     words = samples.view(np.uint64)
     word = np.empty((SLOTS // 8, size), np.uint64)  # eight slots move at once
     for plane in range(planes):
-        total[:] = 0
-        squares[:] = 0
+        total[:] = SLOTS // 2
         word[:] = 0
         for slot in range(SLOTS):
-            values = quads[slot * count // SLOTS, plane, start:]
-            out, shift = word[slot // 8], np.uint64(8 * (slot % 8))
+            values, out, shift = slots[slot, plane], word[slot // 8], np.uint64(8 * (slot % 8))
             for i in range(size):
                 total[i] += values[i]
-                squares[i] += np.uint16(values[i] * values[i])
                 out[i] |= np.uint64(values[i]) << shift
         for i in range(size):
             for part in range(SLOTS // 8):
                 words[i, np.uint64(plane * (SLOTS // 8) + part)] = word[part, i]
-        means, variances = mean[plane], variance[plane]
+            mean[plane, i] = total[i] // np.uint16(SLOTS)
+    return mean
+
+
+@kernel
+def _core_moments(slots: Bytes, mean: Bytes, reach: Bytes) -> tuple[Bytes, NDArray[np.int32]]:
+    """How many samples are within `reach` of the mean in every plane, and their first two sums."""
+    _, planes, size = slots.shape
+    count, close = np.zeros(size, np.uint8), np.empty(size, np.uint8)
+    sums = np.zeros((2, planes, size), np.int32)
+    for slot in range(SLOTS):
+        close[:] = 1
+        for plane in range(planes):
+            values, centre, limit = slots[slot, plane], mean[plane], reach[plane // LUMA_PLANES]
+            for i in range(size):
+                apart = np.uint8(max(values[i], centre[i]) - min(values[i], centre[i]))
+                close[i] &= np.uint8(apart <= limit[i])
         for i in range(size):
-            means[i] = np.float32(total[i]) / np.float32(SLOTS)
-            variances[i] = np.float32(np.int32(SLOTS * squares[i] - total[i] ** 2)) / SLOTS**2
-    return mean, variance
+            count[i] += close[i]
+        for plane in range(planes):
+            values, centre = slots[slot, plane], mean[plane]
+            total, squares = sums[0, plane], sums[1, plane]
+            for i in range(size):
+                offset = np.int16(np.int16(values[i] - centre[i]) * close[i])
+                total[i] += offset
+                squares[i] += np.int16(offset * offset)
+    return count, sums
 
 
 def fit_rows(
@@ -187,33 +209,29 @@ def fit_rows(
 ) -> None:
     """Fit the `rows` of cleaned quads into `out`, from its row `at`.
 
-    By Jensen's inequality the kernel sum is at least SLOTS exp(-(d^2 + variance) / 2) at distance d
-    from the mean, all in bandwidths. That gives the ranges where it is surely above exp(-quiet).
+    By Jensen's inequality, any n samples alone give a kernel sum of n exp(-(d^2 + variance) / 2) or
+    more at distance d from their mean, all in bandwidths. That shows where it is above exp(-quiet).
     """
     count, planes, _, columns = quads.shape
     here = slice(at, at + rows.stop - rows.start)
-    samples = out.samples[here].reshape(-1, planes * SLOTS)
-    mean, variance = (
-        moment.reshape(planes, -1, columns)
-        for moment in _pack(quads.reshape(count, planes, -1), rows.start * columns, samples)
-    )
-    luma, chroma = slice(LUMA_PLANES), slice(LUMA_PLANES, None)
-    # Changes of light, shadows and reflections all scale with brightness, so the floor does too.
-    squared = [
-        Q["fy"] ** 2
-        + (Q["fm"] * mean[luma].mean(0)) ** 2
-        + (Q["ky"] * change[luma, rows].mean(0)) ** 2,
-        Q["fc"] ** 2 + (Q["kc"] / 2 * change[chroma, rows].sum(0)) ** 2,
-    ]
-    out.sharpness[:, here] = np.maximum(np.rint(SHARPNESS / np.sqrt(squared)), 8)
-    luma_width, chroma_width = np.float32(SHARPNESS) / out.sharpness[:, here]
+    slots = quads[np.arange(SLOTS) * count // SLOTS, :, rows].reshape(SLOTS, planes, -1)
+    mean = _pack(slots, out.samples[here].reshape(-1, planes * SLOTS))
 
-    room = 2 * (quiet + math.log(SLOTS)) - 0.01
-    reach = np.empty_like(mean)
-    reach[chroma] = 1.45 * chroma_width
-    room = room - ((reach[chroma] ** 2 + variance[chroma]) / chroma_width**2).sum(axis=0)
-    spare = room * luma_width**2 - variance[luma]
-    reach[luma] = np.where(spare > 0, np.sqrt(np.abs(spare)), np.float32(-1))
-    out.mean[:, here] = np.rint(mean)
-    out.low[:, here] = np.clip(np.ceil(mean - reach), 0, 255)
-    out.high[:, here] = np.clip(np.floor(mean + reach), 0, 255)
+    luma, chroma = slice(LUMA_PLANES), slice(LUMA_PLANES, None)
+    change = change[:, rows].reshape(planes, -1)
+    # Changes of light, shadows and reflections all scale with brightness, so the floor does too.
+    floor = Q["fy"] ** 2 + (Q["fm"] * mean[luma].mean(axis=0, dtype=np.float32)) ** 2
+    squared = [
+        floor + (Q["ky"] * change[luma].mean(axis=0)) ** 2,
+        Q["fc"] ** 2 + (Q["kc"] / 2 * change[chroma].sum(axis=0)) ** 2,
+    ]
+    sharpness = np.maximum(np.rint(SHARPNESS / np.sqrt(squared)), 8)
+    out.sharpness[:, here] = sharpness.reshape(2, -1, columns)
+
+    close, sums = _core_moments(slots, mean, (3 * SHARPNESS / sharpness).astype(np.uint8))
+    shift, square = sums.astype(np.float32) / np.maximum(close, 1)
+    variance = square - shift**2
+    spread = (sharpness / SHARPNESS) ** 2 * [variance[luma].max(0), variance[chroma].sum(0)]
+    room = quiet + LOG_COUNTS[close] - spread.sum(axis=0) / 2
+    out.centre[:, here] = np.rint(mean + shift).reshape(planes, -1, columns)
+    out.room[here] = np.maximum(room * NAT - 2, -1).reshape(-1, columns)

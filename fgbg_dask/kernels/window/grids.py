@@ -13,6 +13,9 @@ from fgbg_dask.kernels.compile import kernel
 Picture = NDArray[np.float32]
 Cells = NDArray[np.uint32]
 
+CELLS = 6000
+PROBE_SPACING = 3  # cells: the probe is the middle one of each square of this side
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -21,22 +24,37 @@ class Grid:
     step: int
 
     @classmethod
-    def of(cls, shape: tuple[int, int], cells: int) -> Self:
-        return cls(2 * max(1, round(math.sqrt(math.prod(shape) / cells) / 2)))
+    def of(cls, shape: tuple[int, int]) -> Self:
+        return cls(2 * max(1, round(math.sqrt(math.prod(shape) / CELLS) / 2)))
 
-    def means(self, frames: Frames, box: int | None = None) -> Picture:
-        """(time, channel, row, column): the mean of each cell, or of a `box` at its centre."""
-        box = min(box or self.step, self.step)
+    def thumbnails(self, frames: Frames, every: int = 1) -> Picture:
+        """(time, channel, row, column): the mean of each cell, or of one in `every` each way."""
         chroma = frames.chroma_planes
-        cells = [-(-size // self.step) for size in frames.shape]
+        cells = [-(-size // (self.step * every)) for size in frames.shape]
         out = np.empty((len(frames), 1 + chroma.shape[1], *cells), np.float32)
-        _box_means(frames.luma[:, None], self.step, box, out, 0)
-        _box_means(chroma, self.step // 2, box // 2, out, 1)
+        _box_means(frames.luma[:, None], self.step * every, self.step, out, 0)
+        _box_means(chroma, self.step // 2 * every, self.step // 2, out, 1)
         return out
+
+    def probes(self, frames: Frames) -> Picture:
+        """The cells on which light is measured."""
+        return self.thumbnails(frames, PROBE_SPACING)
+
+    def probe_cells(self, pixels: slice) -> Cells:
+        """The probe of each 2x2 quad along one side of a tile."""
+        return self.cells(pixels) // PROBE_SPACING
 
     def cells(self, pixels: slice) -> Cells:
         """The cell of each 2x2 quad along one side of a tile."""
         return (np.arange(pixels.start, pixels.stop, 2) // self.step).astype(np.uint32)
+
+
+def probes_of(thumbnails: Picture) -> Picture:
+    """The cells of `thumbnails` that `Grid.probes` gives."""
+    for axis in (-2, -1):
+        places = np.arange(0, thumbnails.shape[axis], PROBE_SPACING) + PROBE_SPACING // 2
+        thumbnails = thumbnails.take(places, axis, mode="clip")
+    return thumbnails
 
 
 @kernel

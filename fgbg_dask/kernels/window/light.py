@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Frames
 from fgbg_dask.kernels.compile import gufunc, inner, kernel
-from fgbg_dask.kernels.window.grids import Cells, Picture
+from fgbg_dask.kernels.window.grids import PROBE_SPACING, Cells, Picture
 
 NEUTRAL = 128  # the chroma of grey
 BLACK, WHITE = 2, 250  # probes beyond these are clipped, and say nothing about the gain
+CLIPPED_BLACK, CLIPPED_WHITE = 17, 232  # pixels beyond these may be: video ends at 16 and 235
 TOLERANCE = 8.0  # levels: the least residual that makes a probe an outlier
 SMOOTHING = 3  # probes: the radius within which the gain is averaged
 CHANGED = 12.0  # levels left unexplained around a probe that has changed
-RELIT_SHARE = 0.12  # of the probes must change, with their edges in place, to be other lighting
+RELIT_SHARE = 0.08  # of the probes must change, with their edges in place, to be other lighting
 
 
 class Light(NamedTuple):
@@ -28,18 +29,25 @@ class Light(NamedTuple):
     """(time, row, column)."""
     offset: Picture
     """(time, 3): of luma, Cb and Cr."""
+    saturation: Picture
+    """(time,): the gain of chroma, as a share of the luma's."""
     residual: Picture
     """(time, row, column): the luma that gain and offset do not explain."""
+    edges: NDArray[np.int8]
+    """(time, row, column): 1 where the reference's edge shows, -1 where it is hidden, else 0."""
+    changed: Picture
+    """(time,): the share of probes in patches that are left much brighter or darker."""
     relit: NDArray[np.bool_]
-    """(time,): much of the picture is unexplained, yet it still shows the reference's edges."""
+    """(time,): one gain does not explain the picture, yet it still shows the reference's edges."""
 
     @classmethod
     def measure(cls, probes: Picture, reference: Picture) -> Self:
         """Fit (time, channel, row, column) to one (channel, row, column)."""
         gain, residual = np.empty((2, len(probes), *probes.shape[2:]), np.float32)
-        light = cls(
-            gain, np.zeros((len(probes), 3), np.float32), residual, np.empty(len(gain), "?")
-        )
+        offset, edges = np.zeros((len(probes), 3), np.float32), np.empty(gain.shape, np.int8)
+        saturation, changed = np.ones((2, len(probes)), np.float32)
+        relit = np.empty(len(probes), bool)
+        light = cls(gain, offset, saturation, residual, edges, changed, relit)
         _measure(np.ascontiguousarray(probes), np.ascontiguousarray(reference), *light)
         return light
 
@@ -47,33 +55,77 @@ class Light(NamedTuple):
         """The light of some of the frames."""
         return type(self)(*(part[times] for part in self))
 
-    def undo_coarse(self, pictures: Picture, rows: Cells, columns: Cells) -> Picture:
-        """Coarse pictures in the reference's light. `rows` and `columns` name each one's probe."""
-        channels = pictures.shape[1]
+    def undo_thumbnails(self, pictures: Picture) -> Picture:
+        """Thumbnails in the reference's light."""
+        _, channels, rows, columns = pictures.shape
         neutral = np.array([0, NEUTRAL, NEUTRAL], np.float32)[:channels, None, None]
-        gain = self.gain.take(rows, axis=1).take(columns, axis=2)[:, None]
+        gain = self.gain.repeat(PROBE_SPACING, axis=2).repeat(PROBE_SPACING, axis=1)
         shifted = pictures - (neutral + self.offset[:, :channels, None, None])
-        return np.clip(shifted / gain + neutral, 0, 255)
+        shifted[:, 1:] /= self.saturation[:, None, None, None]
+        return np.clip(shifted / gain[:, None, :rows, :columns] + neutral, 0, 255)
 
     def undo(self, frames: Frames, rows: Cells, columns: Cells, out: Frames) -> None:
         """Even-sized frames in the reference's light. `rows`, `columns` name each quad's probe."""
         chroma = frames.chroma_planes
         _undo(
-            frames.luma, chroma, self.gain, self.offset, rows, columns, out.luma, out.chroma_planes
+            frames.luma,
+            chroma,
+            self.gain,
+            self.offset,
+            self.saturation,
+            rows,
+            columns,
+            out.luma,
+            out.chroma_planes,
         )
 
 
+def unclipped(undone: Picture, raw: Picture) -> Picture:
+    """Raise the cells that a high gain burnt out to what the other thumbnails show there."""
+    luma, clipped = undone[:, 0], (raw[:, 0] >= CLIPPED_WHITE) & (undone[:, 0] < raw[:, 0] - 4)
+    if (places := clipped.any(axis=0)).any():
+        usual = np.zeros_like(luma[0])
+        usual[places] = np.sort(luma[:, places], axis=0)[len(luma) * 5 // 6]
+        np.copyto(luma, np.clip(usual, luma, raw[:, 0]), where=clipped)
+    return undone
+
+
 @inner
-def _commonest_ratio(seen: Picture, expected: Picture, bins: NDArray[np.int32]) -> float:
+def _compare_edges(seen: Picture, expected: Picture, columns: int, edges: NDArray[np.int8]) -> None:
+    """1 where a probe shows the reference's edge, -1 where it shows another, 0 if there is none."""
+    edges[:] = 0
+    size = seen.size - 2 * columns
+    out = edges[columns:]
+    above, left, right, below = seen, seen[columns - 1 :], seen[columns + 1 :], seen[2 * columns :]
+    over, before, after = expected, expected[columns - 1 :], expected[columns + 1 :]
+    under = expected[2 * columns :]
+    for i in range(size):
+        a, b, c, d = (
+            right[i] - left[i],
+            below[i] - above[i],
+            after[i] - before[i],
+            under[i] - over[i],
+        )
+        along, strength = a * c + b * d, c * c + d * d
+        agrees = along * abs(along) > np.float32(0.6) * (a * a + b * b) * strength
+        new = a * a + b * b > np.float32(900) + np.float32(9) * strength
+        out[i] = -1 if new else (2 * agrees - 1) * (strength > np.float32(36))
+
+
+@inner
+def _commonest_ratio(
+    seen: Picture, expected: Picture, edges: NDArray[np.int8], bins: NDArray[np.int32]
+) -> float:
     """The mode of (seen + 8) / (expected + 8), which holds even where objects hide most probes."""
     bins[:] = 0
     for i in range(seen.size):
         if BLACK < expected[i] < WHITE and seen[i] < WHITE:
             place = (seen[i] - expected[i]) / (seen[i] + expected[i] + np.float32(16))
-            bins[np.uint32(place * np.float32(127) + np.float32(128.5))] += 1
+            bins[np.uint32(place * np.float32(127) + np.float32(128.5))] += (1 + edges[i]) ** 2
     best, most = 128, 0
     for i in range(2, 255):
-        count = bins[i - 1] + 2 * bins[i] + bins[i + 1]
+        # No change is likeliest: a plain object over a plain background looks like a change too.
+        count = (bins[i - 1] + 2 * bins[i] + bins[i + 1]) * (3 if i == 128 else 2)
         if count > most:
             best, most = i, count
     return (best - 1) / (255 - best)
@@ -100,9 +152,10 @@ def _weigh(
     while left > 0:
         quartile += 1
         left -= bins[quartile]
-    scale = np.float32(1 / max(TOLERANCE, 9 * quartile / 4))
+    scale = np.float32(1 / min(max(9 * quartile / 4, TOLERANCE), 3 * TOLERANCE))
     for i in range(seen.size):
-        inside = max(np.float32(1) - (residual[i] * scale) ** 2, np.float32(0))
+        off = residual[i] * scale
+        inside = max(np.float32(1) - off * off, np.float32(0))
         weight[i] *= inside * inside
 
 
@@ -130,19 +183,43 @@ def _box_sums(values: Picture, columns: int, radius: int) -> Picture:
 
 
 @kernel
-def _is_relit(seen: Picture, expected: Picture, residual: Picture, columns: int) -> bool:
-    """Whether much has changed without hiding the edges, as a lamp does and an object does not."""
-    nearby = _box_sums(residual, columns, 1)
-    changed = edges = agreeing = 0
-    for i in range(columns + 1, seen.size - columns - 1):
-        if abs(nearby[i]) > 9 * CHANGED and abs(residual[i]) > CHANGED:
+def _change(residual: Picture, edges: NDArray[np.int8], columns: int) -> tuple[float, bool]:
+    """The share of probes that changed, and whether the edges show through, as under a lamp."""
+    sizes = np.abs(residual)
+    if np.count_nonzero(sizes > CHANGED) < 8:
+        return 0.0, False
+    # Leaves and water change as much, but with signs that cancel.
+    net, gross = _box_sums(residual, columns, 2), _box_sums(sizes, columns, 2)
+    changed = shown = hidden = 0
+    for i in range(sizes.size):
+        if sizes[i] > CHANGED and abs(net[i]) > max(0.8 * gross[i], 15 * CHANGED):
             changed += 1
-            a, b = seen[i + 1] - seen[i - 1], seen[i + columns] - seen[i - columns]
-            c, d = expected[i + 1] - expected[i - 1], expected[i + columns] - expected[i - columns]
-            if c * c + d * d > 36:
-                edges += 1
-                agreeing += a * c + b * d > 0.7 * ((a * a + b * b) * (c * c + d * d)) ** 0.5
-    return changed > RELIT_SHARE * seen.size and agreeing > 0.55 * edges + 4
+            shown += edges[i] > 0
+            hidden += edges[i] < 0
+    return changed / sizes.size, changed > RELIT_SHARE * sizes.size and shown > 1.2 * hidden + 8
+
+
+@kernel
+def _fit_chroma(
+    seen: Picture, usual: Picture, gain: Picture, weight: Picture, offset: Picture
+) -> float:
+    """Set the offsets of Cb and Cr, and return their gain as a share of the luma's."""
+    neutral, count = np.float32(NEUTRAL), weight.sum() + 1
+    together = alone = 4.0 * weight.size  # in a colourless scene, chroma follows luma
+    means = np.empty((3, 2))
+    for channel in (1, 2):
+        colours, usuals = seen[channel].ravel(), usual[channel].ravel()
+        x = y = xx = xy = np.float32(0)
+        for i in range(weight.size):
+            w, expected, colour = weight[i], gain[i] * (usuals[i] - neutral), colours[i] - neutral
+            x, y, xx = x + w * expected, y + w * colour, xx + w * expected * expected
+            xy += w * expected * colour
+        together, alone = together + xy - x * y / count, alone + xx - x * x / count
+        means[channel, 0], means[channel, 1] = x / count, y / count
+    saturation = min(max(together / alone, 0.5), 2.0)
+    for channel in (1, 2):
+        offset[channel] = means[channel, 1] - saturation * means[channel, 0]
+    return saturation
 
 
 @kernel
@@ -151,7 +228,10 @@ def _measure(
     reference: Picture,
     gains: Picture,
     offsets: Picture,
+    saturations: Picture,
     residuals: Picture,
+    all_edges: NDArray[np.int8],
+    changed: Picture,
     relit: NDArray[np.bool_],
 ) -> None:
     columns, expected = reference.shape[2], reference[0].ravel()
@@ -160,7 +240,9 @@ def _measure(
     pull, mass = np.empty(size, np.float32), np.empty(size, np.float32)
     for time in range(len(probes)):
         seen, gain, residual = probes[time, 0].ravel(), gains[time].ravel(), residuals[time].ravel()
-        slope = _commonest_ratio(seen, expected, bins)
+        edges = all_edges[time].ravel()
+        _compare_edges(seen, expected, columns, edges)
+        slope = _commonest_ratio(seen, expected, edges, bins)
         offset = 8 * (slope - 1)
         gain[:] = slope
         for _ in range(2):  # one gain and one offset, by weighted least squares
@@ -175,8 +257,10 @@ def _measure(
             slope += (np.float64(n) * xe - np.float64(x) * e) / determinant
             offset += (np.float64(xx) * e - np.float64(x) * xe) / determinant
             gain[:] = max(slope, 0.05)
-        for _ in range(12):  # then local gains, which spread outward from the probes that fit
+        for spread in range(12):  # then local gains, which spread outward from probes that fit
             _weigh(seen, expected, gain, offset, residual, weight, bins)
+            if spread == 0:
+                changed[time], relit[time] = _change(residual, edges, columns)
             for i in range(size):
                 pull[i] = weight[i] * expected[i] * residual[i]
                 mass[i] = weight[i] * expected[i] * expected[i]
@@ -190,14 +274,8 @@ def _measure(
             if moved < 3:
                 break
         offsets[time, 0] = offset
-        for channel in range(1, len(reference)):
-            colour, usual = probes[time, channel].ravel(), reference[channel].ravel()
-            n = e = np.float32(0)
-            for i in range(size):
-                shift = colour[i] - np.float32(NEUTRAL) - gain[i] * (usual[i] - np.float32(NEUTRAL))
-                n, e = n + weight[i], e + weight[i] * shift
-            offsets[time, channel] = e / (n + 1)
-        relit[time] = _is_relit(seen, expected, residual, columns)
+        if len(reference) > 1:
+            saturations[time] = _fit_chroma(probes[time], reference, gain, weight, offsets[time])
 
 
 @inner
@@ -211,27 +289,33 @@ def _rescale(row: Bytes, scales: NDArray[np.int16], before: int, after: int, out
 
 
 @gufunc(
-    "u1[:,::1], u1[:,:,::1], f4[:,::1], f4[::1], u4[::1], u4[::1], u1[:,::1], u1[:,:,::1]",
-    "(y,x),(c,v,u),(r,k),(o),(v),(u)->(y,x),(c,v,u)",
+    "u1[:,::1], u1[:,:,::1], f4[:,::1], f4[::1], f4, u4[::1], u4[::1], u1[:,::1], u1[:,:,::1]",
+    "(y,x),(c,v,u),(r,k),(o),(),(v),(u)->(y,x),(c,v,u)",
 )
 def _undo(
     luma: Bytes,
     chroma: Bytes,
     gain: Picture,
     offset: Picture,
+    saturation: float,
     rows: Cells,
     columns: Cells,
     out_luma: Bytes,
     out_chroma: Bytes,
 ) -> None:
-    inverse = np.empty(gain.shape[1], np.int16)
-    by_quad, by_pixel = np.empty(columns.size, np.int16), np.empty(2 * columns.size, np.int16)
+    pairs = np.empty(columns.size, np.uint32)
+    by_quad, by_pixel = np.empty(columns.size, np.int16), pairs.view(np.int16)
     for v in range(rows.size):
         if v == 0 or rows[v] != rows[v - 1]:
-            for column in range(inverse.size):
-                inverse[column] = 1024 / gain[rows[v], column] + 0.5
+            pair = scale = 0
             for u in range(columns.size):
-                by_quad[u] = by_pixel[2 * u] = by_pixel[2 * u + 1] = inverse[columns[u]]
+                if u == 0 or columns[u] != columns[u - 1]:
+                    inverse = 1024 / gain[rows[v], columns[u]]
+                    pair, scale = (
+                        int(inverse + 0.5) * 0x10001,
+                        int(min(inverse / saturation + 0.5, 32767)),
+                    )
+                pairs[u], by_quad[u] = pair, scale
         for y in (2 * v, 2 * v + 1):
             _rescale(luma[y], by_pixel, round(8 * min(max(offset[0], -255), 255)), 0, out_luma[y])
         for plane in range(len(chroma)):

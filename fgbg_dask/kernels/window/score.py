@@ -8,6 +8,7 @@ chi-squared tail. That replaces an integral over 256^3 colours. Here -log S is c
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,25 +17,39 @@ from fgbg_dask.frames import Bytes, Frames
 from fgbg_dask.kernels.compile import gufunc, inner
 from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of, score_of
 from fgbg_dask.kernels.rows import flag_row, list_set
-from fgbg_dask.kernels.window.fit import LUMA_PLANES, SHARPNESS, SLOTS, Density
+from fgbg_dask.kernels.window.fit import LUMA_PLANES, NAT, SHARPNESS, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
-from fgbg_dask.kernels.window.light import NEUTRAL
+from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE, NEUTRAL
 
 QUIET = 2.0  # nats of excess, below which a pixel counts as certain background
-FAR = 26  # nats: beyond this, every sample is taken to be as near as the nearest
 MAX_EXCESS = 48 * SURPRISE_STEPS
 SCORE_HALO = 2  # pixels: the shadow test looks at the next pixel
 
-NAT = 512  # d^2 / 2 is held in this many steps, as the square of d in sixteenths
-FARTHEST = 144  # sixteenths: three channels of this still fit 16 bits
-WEIGHTS = np.rint(2**24 * np.exp(-np.arange(1024) / SURPRISE_STEPS)).astype(np.int32)
+FARTHEST = 144  # sixteenths of a bandwidth: three channels of this still fit 16 bits
+WHOLE = 1024  # a kernel's weight at the nearest sample
+LOG_SUMS = np.log(np.arange(8, (SLOTS + 1) * WHOLE, 16) / WHOLE).clip(0).astype(np.float32)
 LOG_SLOTS = math.log(SLOTS)
 # The log of the integral of exp(-d^2 / 2) along one channel, by sharpness.
 LOG_WIDTH = np.log(math.sqrt(2 * math.pi) * SHARPNESS / np.arange(256).clip(1)).astype(np.float32)
 
-CLIPPED_BLACK, CLIPPED_WHITE = 17, 232  # video levels end at 16 and 235
 DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.75  # as shares of the background's luma
 SHADOW_EXCESS = 2.0  # nats
+
+
+BATCH = 32  # quads measured at a time
+
+Squares = NDArray[np.uint16]
+
+
+class _Work(NamedTuple):
+    """Room for a batch of quads."""
+
+    colour: Squares
+    """(SLOTS,): the chroma's share of one quad's d^2 / 2."""
+    squares: Squares
+    """(pixel, SLOTS): d^2 / 2 to each sample."""
+    pixels: NDArray[np.uint32]
+    """(pixel, 5): y, x, the least of its squares, and the sharpness of luma and of chroma."""
 
 
 @cache
@@ -54,65 +69,70 @@ def quiet_excess(channels: int, alpha: float) -> float:
 
 
 @inner
-def _squared(value: int, sample: int, sharpness: int) -> int:
-    apart = np.uint8(max(value, sample) - min(value, sample))
-    sixteenths = min(np.uint16(np.uint16(apart * sharpness) >> 4), np.uint16(FARTHEST))
+def _apart(a: int, b: int) -> int:
+    return np.uint8(max(a, b) - min(a, b))
+
+
+@inner
+def _squared(scaled: int) -> int:
+    """d^2 / 2 in `NAT`s, from a difference times a sharpness. Rounding down keeps p an upper bound."""
+    sixteenths = min(np.uint16(np.uint16(scaled) >> 4), np.uint16(FARTHEST))
     return np.uint16(sixteenths * sixteenths)
 
 
 @inner
-def _excess(
-    value: int,
-    slots: Bytes,
-    sharpness: int,
-    colour: NDArray[np.uint16],
-    squares: NDArray[np.uint16],
-    quiet: float,
-) -> float:
-    """-log S for one luma value, or an upper bound on it if that is `quiet` or less."""
-    nearest = np.uint16(0xFFFF)
+def _squared_at_most(apart: int, sharpness: int) -> int:
+    """The same, rounded up, and allowing for the half level by which a centre was rounded."""
+    return _squared(np.uint16(apart * sharpness + (sharpness >> 1) + 16))
+
+
+@inner
+def _times(a: int, b: int) -> int:
+    """The product of two fractions of 2^16."""
+    return np.uint16((np.uint32(a) * np.uint32(b)) >> 16)
+
+
+@inner
+def _log_sum(squares: Squares, nearest: int) -> float:
+    """The log of the sum of exp(nearest - square). Here exp(-x) is (1 - z + z^2 / 2)^16, z = x / 16."""
+    total = np.uint16(0)
     for slot in range(SLOTS):
-        square = np.uint16(_squared(value, slots[slot], sharpness) + colour[slot])
-        squares[slot] = square
-        nearest = min(nearest, square)
-    bound = nearest / NAT
-    if bound <= quiet:
-        return bound
-    if bound >= FAR:
-        return bound - LOG_SLOTS
-    total = np.int32(0)
-    for slot in range(SLOTS):
-        step = min(np.uint16(np.uint16(squares[slot] - nearest) >> 3), np.uint16(WEIGHTS.size - 1))
-        total = np.int32(total + WEIGHTS[step])
-    return bound - math.log(total / 2**24)
+        z = np.uint16(min(np.uint16(squares[slot] - nearest), np.uint16(12 * NAT)) * 8)
+        weight = np.uint16(0xFFFF - z + (_times(z, z) >> 1))
+        for _ in range(4):
+            weight = _times(weight, weight)
+        total = np.uint16(total + np.uint16((weight >> 6) + 1))
+    return LOG_SUMS[(total - SLOTS) >> 4]
 
 
 @inner
 def _shadow_excess(
-    luma: Bytes, chroma: Bytes, mean: Bytes, y: int, x: int, sharpness: int
+    luma: Bytes, chroma: Bytes, centre: Bytes, y: int, x: int, sharpness: int
 ) -> float:
     """The excess of a pixel as the background in shadow: darker, with its hue and its texture.
 
     A deep shadow must show the texture more clearly than a plain dark object would.
     """
-    v, u = y >> 1, x >> 1
-    level = np.float32(luma[y, x] + 4)
-    share = level / np.float32(mean[2 * (y & 1) + (x & 1), v, u] + 4)
-    if not DEEPEST_SHADOW <= share < 1:
+    one = np.uint32(1)
+    v, u, phase = y >> one, x >> one, np.uint32(2 * (y & one) + (x & one))
+    level, usual = np.float32(luma[y, x] + 4), np.float32(centre[phase, v, u] + 4)
+    if not np.float32(DEEPEST_SHADOW) * usual <= level < usual:
         return np.inf
-    excess = SHADOW_EXCESS
+    share, excess = level / usual, SHADOW_EXCESS
     for plane in range(len(chroma)):
-        tint = chroma[plane, v, u] - NEUTRAL - share * (mean[LUMA_PLANES + plane, v, u] - NEUTRAL)
-        excess += (tint * sharpness / (2 * SHARPNESS)) ** 2 / 2
+        tint = chroma[plane, v, u] - NEUTRAL - share * (centre[LUMA_PLANES + plane, v, u] - NEUTRAL)
+        excess += (tint * sharpness * (0.5 / SHARPNESS)) ** 2 / 2
     if excess > 12:
         return np.inf
     low = high = np.float32(0)
-    darkest, brightest = np.float32(255), np.float32(0)
-    for row in range(max(y - 1, 0), min(y + 2, luma.shape[0])):
-        for column in range(max(x - 1, 0), min(x + 2, luma.shape[1])):
-            shaded = share * np.float32(
-                mean[2 * (row & 1) + (column & 1), row >> 1, column >> 1] + 4
-            )
+    darkest = brightest = level
+    bottom, right = luma.shape[0] - 1, luma.shape[1] - 1
+    for down in (-1, 0, 1):
+        row = np.uint32(min(max(y + down, 0), bottom))
+        for across in (-1, 0, 1):
+            column = np.uint32(min(max(x + across, 0), right))
+            phase = np.uint32(2 * (row & one) + (column & one))
+            shaded = share * np.float32(centre[phase, row >> one, column >> one] + 4)
             misfit = np.float32(luma[row, column] + 4) - shaded
             low, high = min(low, misfit), max(high, misfit)
             darkest, brightest = min(darkest, shaded), max(brightest, shaded)
@@ -122,15 +142,44 @@ def _shadow_excess(
 
 
 @inner
-def _outside(value: int, low: int, high: int) -> int:
-    return np.uint8((value < low) | (value > high))
+def _flag_unusual(
+    luma: Bytes, chroma: Bytes, density: Density, v: int, squares: Squares, flags: Bytes
+) -> None:
+    """Flag the quads of row `v` that are too far from their centre to be certainly quiet."""
+    top, bottom, centre = luma[2 * v], luma[2 * v + 1], density.centre
+    a, b, c, d = centre[0, v], centre[1, v], centre[2, v], centre[3, v]
+    sharpness, room = density.sharpness[0, v], density.room[v]
+    for u in range(room.size):
+        above = max(_apart(top[2 * u], a[u]), _apart(top[2 * u + 1], b[u]))
+        below = max(_apart(bottom[2 * u], c[u]), _apart(bottom[2 * u + 1], d[u]))
+        squares[u] = _squared_at_most(max(above, below), sharpness[u])
+    sharpness = density.sharpness[1, v]
+    for plane in range(len(chroma)):
+        line, a = chroma[plane, v], centre[LUMA_PLANES + plane, v]
+        for u in range(room.size):
+            squares[u] += _squared_at_most(_apart(line[u], a[u]), sharpness[u])
+    for u in range(room.size):
+        flags[u] = np.int16(squares[u] >> 1) >= np.int16(room[u] >> 1)
+
+
+@inner
+def _narrowed(sharpness: int, factor: float) -> int:
+    return np.uint8(max(np.float32(sharpness) * factor, np.float32(1)))
+
+
+@inner
+def _is_clipped(value: int, raw: int, expected: int) -> bool:
+    """Whether a change of gain took the expected level beyond what the camera records."""
+    if raw >= CLIPPED_WHITE and value < raw:
+        return value <= expected
+    return raw <= CLIPPED_BLACK and raw < value and expected <= value
 
 
 @gufunc(
-    "u1[:,::1], u1[:,::1], u1[:,:,::1], f4[:,::1], u4[::1], u4[::1],"
-    "u1[:,:,::1], u1[:,:,::1], u1[:,:,::1], u1[:,:,::1], u1[:,:,::1], u1[:,::1], u1[::1], f8,"
+    "u1[:,::1], u1[:,::1], u1[:,:,::1], f4[:,:,::1], u4[::1], u4[::1],"
+    "u1[:,:,::1], u1[:,:,::1], u1[:,:,::1], i2[:,::1], u1[:,::1], u1[::1], f8,"
     "u1[:,::1], i2[:,::1], u1[:,::1]",
-    "(y,x),(y,x),(c,v,u),(r,k),(v),(u),(v,u,s),(t,v,u),(p,v,u),(p,v,u),(p,v,u),(v,u),(e),()"
+    "(y,x),(y,x),(c,v,u),(t,r,k),(v),(u),(v,u,s),(t,v,u),(p,v,u),(v,u),(v,u),(e),()"
     "->(y,x),(y,x),(y,x)",
 )
 def _score(
@@ -142,9 +191,8 @@ def _score(
     columns: Cells,
     samples: Bytes,
     sharpness: Bytes,
-    mean: Bytes,
-    low: Bytes,
-    high: Bytes,
+    centre: Bytes,
+    room: NDArray[np.int16],
     doubts: Bytes,
     scores: Bytes,
     quiet: float,
@@ -152,82 +200,85 @@ def _score(
     surprise: NDArray[np.int16],
     doubt: Bytes,
 ) -> None:
+    density = Density(samples, sharpness, centre, room)
     flags, words = flag_row(columns.size)
-    found = np.empty(flags.size, np.uint32)
-    colour, squares = np.zeros(SLOTS, np.uint16), np.empty(SLOTS, np.uint16)
+    found, from_centre = np.empty(flags.size, np.uint32), np.empty(columns.size, np.uint16)
+    work = _Work(
+        np.zeros(SLOTS, np.uint16),
+        np.empty((LUMA_PLANES * BATCH + 1, SLOTS), np.uint16),
+        np.empty((LUMA_PLANES * BATCH + 1, 5), np.uint32),
+    )
     for v in range(rows.size):
-        flags[: columns.size] = quiet == -np.inf
-        for half in range(2):
-            y = 2 * v + half
-            line = luma[y]
-            low_even, high_even = low[2 * half, v], high[2 * half, v]
-            low_odd, high_odd = low[2 * half + 1, v], high[2 * half + 1, v]
-            for u in range(columns.size):
-                even = _outside(line[2 * u], low_even[u], high_even[u])
-                flags[u] |= even | _outside(line[2 * u + 1], low_odd[u], high_odd[u])
+        for y in (2 * v, 2 * v + 1):
             score[y][:] = 0
             surprise[y][:] = 0
             doubt[y][:] = 0
-        for plane in range(len(chroma)):
-            line, lows, highs = (
-                chroma[plane, v],
-                low[LUMA_PLANES + plane, v],
-                high[LUMA_PLANES + plane, v],
-            )
-            for u in range(columns.size):
-                flags[u] |= _outside(line[u], lows[u], highs[u])
-        _score_quads(
-            raw, luma, chroma, narrowing[rows[v]], columns, samples, sharpness, mean, doubts, scores,
-            quiet, v, found[: list_set(flags, words, found)], colour, squares, score, surprise, doubt,
-        )  # fmt: skip
+        if quiet == -np.inf:
+            flags[: columns.size] = 1
+        else:
+            _flag_unusual(luma, chroma, density, v, from_centre, flags)
+        unusual = found[: list_set(flags, words, found)]
+        for start in range(0, unusual.size, BATCH):
+            quads, factors = unusual[start : start + BATCH], narrowing[:, rows[v]]
+            count = _measure(luma, chroma, density, factors, columns, v, quads, quiet, work)
+            for i in range(count):
+                y, x, nearest = work.pixels[i, 0], work.pixels[i, 1], work.pixels[i, 2]
+                luma_sharpness, chroma_sharpness = work.pixels[i, 3], work.pixels[i, 4]
+                excess = nearest / NAT - _log_sum(work.squares[i], np.uint16(nearest))
+                if excess > SHADOW_EXCESS:
+                    excess = min(
+                        excess, _shadow_excess(luma, chroma, centre, y, x, chroma_sharpness)
+                    )
+                if _is_clipped(luma[y, x], raw[y, x], centre[2 * (y & 1) + (x & 1), v, x >> 1]):
+                    excess = min(excess, 0)
+                if excess > quiet:
+                    widths = LOG_WIDTH[luma_sharpness] + len(chroma) * LOG_WIDTH[chroma_sharpness]
+                    score[y, x] = scores[min(max(int(excess * SURPRISE_STEPS), 0), MAX_EXCESS)]
+                    surprise[y, x] = (excess + LOG_SLOTS + widths) * SURPRISE_STEPS + 0.5
+                    doubt[y, x] = doubts[v, x >> 1]
 
 
 @inner
-def _score_quads(
-    raw: Bytes,
+def _measure(
     luma: Bytes,
     chroma: Bytes,
+    density: Density,
     narrowing: Picture,
     columns: Cells,
-    samples: Bytes,
-    sharpness: Bytes,
-    mean: Bytes,
-    doubts: Bytes,
-    scores: Bytes,
-    quiet: float,
     v: int,
-    found: Cells,
-    colour: NDArray[np.uint16],
-    squares: NDArray[np.uint16],
-    score: Bytes,
-    surprise: NDArray[np.int16],
-    doubt: Bytes,
-) -> None:
-    for u in found:
-        slots, factor = samples[v, u], narrowing[columns[u]]
-        luma_sharpness = np.uint8(max(sharpness[0, v, u] * factor, 1))
-        chroma_sharpness = np.uint8(max(sharpness[1, v, u] * factor, 1))
-        log_total = LOG_SLOTS + LOG_WIDTH[luma_sharpness]
+    quads: Cells,
+    quiet: float,
+    work: _Work,
+) -> int:
+    """List in `work` the pixels of some quads that no single sample makes quiet, and count them.
+
+    Nothing here branches on a distance, so the samples of several quads are fetched at once.
+    """
+    colour, squares, pixels = work
+    count, row, limit = np.uint64(0), np.uint64(v), int(max(quiet * NAT, -1))
+    for u in quads:
+        slots, column = density.samples[row, u], columns[u]
+        luma_sharpness = _narrowed(density.sharpness[0, row, u], narrowing[0, column])
+        chroma_sharpness = _narrowed(density.sharpness[1, row, u], narrowing[1, column])
         if len(chroma):
-            log_total += 2 * LOG_WIDTH[chroma_sharpness]
-            blue, red = chroma[0, v, u], chroma[1, v, u]
+            blue, red = chroma[0, row, u], chroma[1, row, u]
             for slot in range(SLOTS):
-                colour[slot] = _squared(blue, slots[4 * SLOTS + slot], chroma_sharpness) + _squared(
-                    red, slots[5 * SLOTS + slot], chroma_sharpness
-                )
+                bluer = _squared(_apart(blue, slots[4 * SLOTS + slot]) * chroma_sharpness)
+                redder = _squared(_apart(red, slots[5 * SLOTS + slot]) * chroma_sharpness)
+                colour[slot] = bluer + redder
         for plane in range(LUMA_PLANES):
-            y, x = 2 * v + plane // 2, 2 * np.int64(u) + plane % 2
-            value, seen = luma[y, x], raw[y, x]
-            # A clipped pixel could have been any level beyond the clip.
-            if (seen >= CLIPPED_WHITE and value < seen) or (seen <= CLIPPED_BLACK and value > seen):
-                value = min(max(mean[plane, v, u], min(value, seen)), max(value, seen))
-            excess = _excess(value, slots[plane * SLOTS :], luma_sharpness, colour, squares, quiet)
-            if excess > SHADOW_EXCESS:
-                excess = min(excess, _shadow_excess(luma, chroma, mean, y, x, chroma_sharpness))
-            if excess > quiet:
-                score[y, x] = scores[min(max(int(excess * SURPRISE_STEPS), 0), MAX_EXCESS)]
-                surprise[y, x] = (excess + log_total) * SURPRISE_STEPS + 0.5
-                doubt[y, x] = doubts[v, u]
+            y, x = np.uint64(2 * v + (plane >> 1)), np.uint64(2 * u + (plane & 1))
+            value = luma[y, x]
+            nearest, out = np.uint16(0xFFFF), squares[count]
+            for slot in range(SLOTS):
+                apart = _apart(value, slots[np.uint64(plane * SLOTS + slot)])
+                out[slot] = square = np.uint16(_squared(apart * luma_sharpness) + colour[slot])
+                nearest = min(nearest, square)
+            pixel = pixels[count]
+            pixel[0], pixel[1], pixel[2] = y, x, nearest
+            pixel[3], pixel[4] = luma_sharpness, chroma_sharpness
+            count += np.uint64(nearest > limit)
+    return np.int64(count)
 
 
 def score_frames(
@@ -242,7 +293,7 @@ def score_frames(
 ) -> None:
     """Score even-sized `frames`, already in the model's light, whose luma was `raw`.
 
-    `narrowing` (time, row, column) scales the sharpness in each probe's cell, and `cells` names the
+    `narrowing` (time, 2, row, column) scales the sharpness in each probe's cell, and `cells` names the
     probe of each quad. Pixels with an excess of `quiet` or less get zeros; -inf scores every pixel.
     """
     chroma = frames.chroma_planes
