@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fgbg_dask.errors import SettingsError
-from fgbg_dask.frames import Flags
 from fgbg_dask.settings.regions import Region
 
 Shape = tuple[int, int]
 
 
-def rasterise(region: Region, source_shape: Shape, shape: Shape | None = None) -> Flags:
+def rasterise(region: Region, source_shape: Shape, shape: Shape | None = None) -> NDArray[np.bool_]:
     """Which pixels of a (height, width) mask have their centre in `region`.
 
     The region is in the pixels of the upright source, and `shape` is the mask's where it differs.
@@ -37,12 +37,12 @@ def rasterise(region: Region, source_shape: Shape, shape: Shape | None = None) -
 
 def ignored_pixels(
     regions: Iterable[Region], source_shape: Shape, shape: Shape | None = None
-) -> Flags | None:
+) -> NDArray[np.bool_] | None:
     """The union of `regions` as `rasterise` gives them, or None when there are none."""
     masks = [rasterise(region, source_shape, shape) for region in regions]
     if not masks:
         return None
-    ignored: Flags = np.logical_or.reduce(masks)
+    ignored: NDArray[np.bool_] = np.logical_or.reduce(masks)
     if ignored.all():
         raise SettingsError(
             "the ignored regions cover the whole frame, so nothing is left to test."
@@ -58,7 +58,7 @@ def corners(region: Region) -> np.ndarray:
     return np.reshape(region.numbers, (-1, 2))
 
 
-def _fill(points: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> Flags:
+def _fill(points: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> NDArray[np.bool_]:
     """The even-odd rule: each edge flips the pixels to its right, in the rows that it crosses."""
     flips = np.zeros((len(ys), len(xs) + 1), bool)
     for (x0, y0), (x1, y1) in zip(points, np.roll(points, 1, axis=0), strict=True):
@@ -67,7 +67,7 @@ def _fill(points: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> Flags:
     return np.logical_xor.accumulate(flips, axis=1)[:, :-1]
 
 
-def _mask_image(region: Region, source_shape: Shape) -> Flags:
+def _mask_image(region: Region, source_shape: Shape) -> NDArray[np.bool_]:
     width, height, *runs = region.numbers
     if sum(runs) != width * height:
         raise SettingsError(f"the mask {region.label!r} is incomplete. Give its image again.")

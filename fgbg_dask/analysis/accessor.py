@@ -9,8 +9,9 @@ import xarray as xr
 
 from fgbg_dask.analysis import activity, plots
 from fgbg_dask.analysis.activity import Measure
-from fgbg_dask.analysis.events import find_events, find_unanalysed
+from fgbg_dask.analysis.events import find_events
 from fgbg_dask.analysis.objects import find_objects
+from fgbg_dask.analysis.unanalysed import find_unanalysed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

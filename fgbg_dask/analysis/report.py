@@ -15,17 +15,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fgbg_dask.analysis import activity, plots, results
-from fgbg_dask.analysis.events import (
-    GAP,
-    NOT_READ,
-    UNANALYSED_COLUMNS,
-    find_events,
-    find_unanalysed,
-)
+from fgbg_dask.analysis.events import find_events
 from fgbg_dask.analysis.footage import Footage
 from fgbg_dask.analysis.outputs import PathName, check_suffix, claim, whole_file
 from fgbg_dask.analysis.pictures import thumbnails
 from fgbg_dask.analysis.subjects import find_subjects
+from fgbg_dask.analysis.unanalysed import GAP, NOT_READ, UNANALYSED_COLUMNS, find_unanalysed
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.schema import Status
 from fgbg_dask.settings.events import EventSettings

@@ -36,9 +36,10 @@ def command(
     analysed are listed on standard error.
     """
     settings = review.event_settings(config, options)
-    from fgbg_dask.analysis.events import find_events, find_unanalysed
+    from fgbg_dask.analysis.events import find_events
     from fgbg_dask.analysis.outputs import claim, to_csv, to_records
     from fgbg_dask.analysis.results import as_result, file_sizes
+    from fgbg_dask.analysis.unanalysed import find_unanalysed
 
     opened = as_result(result, start, end)
     claim([output] if output else [], overwrite=overwrite, footage=file_sizes(opened))

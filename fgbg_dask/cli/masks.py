@@ -25,9 +25,9 @@ def command(result: str, start: str | None, end: str | None, output: Path, **opt
     RESULT is a result store, or a camera's folder of day stores. A frame that was not analysed
     gets no file.
     """
-    from fgbg_dask.analysis.events import find_unanalysed
     from fgbg_dask.analysis.pictures import save_masks
     from fgbg_dask.analysis.results import as_result
+    from fgbg_dask.analysis.unanalysed import find_unanalysed
 
     opened = as_result(result, start, end)
     written = save_masks(opened, output, start=start, end=end, **options)

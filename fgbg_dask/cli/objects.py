@@ -28,10 +28,10 @@ def command(
     RESULT is a result store, or a camera's folder of day stores.
     """
     settings = EventSettings(**review.event_settings(config, options))
-    from fgbg_dask.analysis.events import find_unanalysed
     from fgbg_dask.analysis.objects import object_tables
     from fgbg_dask.analysis.outputs import claim, to_csv
     from fgbg_dask.analysis.results import as_result, file_sizes
+    from fgbg_dask.analysis.unanalysed import find_unanalysed
     from fgbg_dask.store.archive import time_span
 
     opened = as_result(result, start, end)

@@ -18,8 +18,8 @@ def command(result: str, start: str | None, end: str | None, output: Path, **opt
     RESULT is a result store, or a camera's folder of day stores.
     """
     from fgbg_dask.analysis.clips import save_overlay
-    from fgbg_dask.analysis.events import find_unanalysed
     from fgbg_dask.analysis.results import as_result
+    from fgbg_dask.analysis.unanalysed import find_unanalysed
 
     opened = as_result(result, start, end)
     save_overlay(opened, output, start=start, end=end, progress=True, **options)

@@ -118,8 +118,9 @@ def save_events(
     save: Callable[..., list[Path]], noun: str, own: Mapping[str, Any], **options: Any
 ) -> None:
     """Find the events and `save` a file for each, passing over those whose footage is gone."""
-    from fgbg_dask.analysis.events import find_events, find_unanalysed
+    from fgbg_dask.analysis.events import find_events
     from fgbg_dask.analysis.results import as_result
+    from fgbg_dask.analysis.unanalysed import find_unanalysed
 
     span = {"start": options["start"], "end": options["end"]}
     result = as_result(options["result"], **span)
@@ -139,7 +140,7 @@ def finish(unanalysed: "pd.DataFrame", missing: Iterable[str] = ()) -> None:
     """Say what could not be looked at, and exit with status 3 if that includes any footage."""
     import pandas as pd
 
-    from fgbg_dask.analysis.events import GAP, is_incomplete
+    from fgbg_dask.analysis.unanalysed import GAP, is_incomplete
 
     lines = []
     gaps_last = unanalysed.sort_values("status", key=lambda status: status == GAP, kind="stable")

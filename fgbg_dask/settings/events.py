@@ -10,7 +10,7 @@ from fgbg_dask.errors import SettingsError
 from fgbg_dask.settings.base import Validated
 from fgbg_dask.settings.regions import SPELLINGS, Region, parse_regions
 
-_AUTO_PERCENT = 0.02
+_AUTO_PERCENT = 0.003  # just under 6x6 pixels at 720p, the least that the detector is made to find
 _AUTO_ZONE_SHARE = 0.1
 
 

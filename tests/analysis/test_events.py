@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fgbg_dask.analysis import events as events_module
-from fgbg_dask.analysis.events import align_events, find_events, find_unanalysed
+from fgbg_dask.analysis.events import align_events, find_events
 from fgbg_dask.analysis.objects import find_objects
+from fgbg_dask.analysis.unanalysed import find_unanalysed
+from fgbg_dask.batch.api import run
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.schema import Status
 from fgbg_dask.store.generate import generate_store
 from fgbg_dask.store.opening import open_result
 
+TRAFFIC = Path(__file__).parents[3] / "shared/data/videos/dvrscan_traffic_camera.mp4"
 LEFT, RIGHT = (2, 3, 4, 5), (20, 10, 6, 6)
 
 
@@ -260,6 +264,16 @@ def test_wrong_usage_is_explained(yard, arguments, message):
     done = command("events", yard, *arguments)
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+@pytest.mark.skipif(not TRAFFIC.exists(), reason="needs the shared videos")
+def test_the_traffic_camera_has_the_three_events_that_dvr_scan_finds(tmp_path):
+    run([TRAFFIC], tmp_path / "r.zarr", workers=0)
+    done = command("events", tmp_path / "r.zarr", "--region", "631,532,210,127")
+    found = np.array(spans(pd.read_csv(io.StringIO(done.stdout))))
+    np.testing.assert_allclose(found[:, 0], [9, 358, 542], atol=12)
+    padding = [149, 491, 576] - found[:, 1]
+    assert ((padding >= 0) & (padding <= 60)).all()
 
 
 def test_objects_are_the_connected_patches_of_each_frame(tmp_path):
