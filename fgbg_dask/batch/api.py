@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 from fgbg_dask.batch.files import source_of
@@ -14,13 +15,13 @@ from fgbg_dask.settings import Reading, Settings
 from fgbg_dask.settings.config import Config, load_config
 from fgbg_dask.settings.execution import Execution
 from fgbg_dask.store.ledger import read_ledger
-from fgbg_dask.store.location import Location
+from fgbg_dask.store.location import Location, storage_errors
 from fgbg_dask.store.root import read_attributes
-from fgbg_dask.video.sources import find_sources
+from fgbg_dask.video.sources import VIDEO_SUFFIXES, find_sources
 
 Place = str | PathLike[str]
 
-# Workers import these as they start, while this process is still planning.
+# What the tasks of each job import.
 INGEST_MODULES = ("fgbg_dask.batch.tasks",)
 RUN_MODULES = (*INGEST_MODULES, "fgbg_dask.graph.detector")
 
@@ -97,10 +98,12 @@ def _places(inputs: Place | Sequence[Place]) -> list[str]:
 def _ingested(places: list[str]) -> dict[str, Any] | None:
     """The attributes of the input, if it is an ingested store."""
     for location in map(Location, places):
+        if str(location).lower().endswith(VIDEO_SUFFIXES):
+            continue
         try:
             attributes = read_attributes(location)
-        except OSError:  # Listing the footage will say what is wrong.
-            continue
+        except OSError as error:
+            raise InputError(f"{location} cannot be read: {error}") from None
         if attributes and attributes["fgbg_store"] != "frames":
             raise InputError(f"{location} holds results. Give videos, images or ingested frames.")
         if attributes and len(places) > 1:
@@ -111,9 +114,10 @@ def _ingested(places: list[str]) -> dict[str, Any] | None:
 
 
 def _from_files(places: list[str], output: Location, settings: Reading, overwrite: bool) -> Job:
-    sources = find_sources(places)
-    named = {Location(place).url for place in places}
-    return Job(sources, output, settings, overwrite, folder=sources[-1].url not in named)
+    with storage_errors():
+        sources = find_sources(places)
+    folder = any(Path(place).expanduser().is_dir() for place in places)
+    return Job(sources, output, settings, overwrite, folder)
 
 
 def _from_ingested(

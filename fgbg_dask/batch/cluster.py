@@ -7,16 +7,18 @@ import queue
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from itertools import islice
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
 import dask
+import psutil
 from distributed import Client, KilledWorker, LocalCluster
 
-from fgbg_dask.batch.execute import TOPIC, Task, execute_on_dask, pack, unpack, versions
+from fgbg_dask.batch.execute import TOPIC, Task, execute_on_dask, import_all, pack, unpack, versions
 from fgbg_dask.batch.workers import Died, deaf_to_ctrl_c, too_little_memory
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.settings.execution import Execution
@@ -26,9 +28,10 @@ from fgbg_dask.store.lock import Lease
 log = logging.getLogger("fgbg")
 
 CONNECT_SECONDS = 15
+START_SECONDS = 300
 LOCAL_CONFIG = {
     # Trimming after each freed frame makes decoding up to 1.8 times slower.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**30,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
     # A task's memory is its working set: there is nothing to spill, and a pause would never end.
     "distributed.worker.memory.target": False,
@@ -47,14 +50,15 @@ LOCAL_CONFIG = {
 class Cluster:
     """A client, and the local cluster behind it unless `execution` names a scheduler."""
 
-    def __init__(self, execution: Execution, workers: int, modules: Sequence[str]) -> None:
-        self._execution, self._task_bytes, self._slots = execution, 1, workers
+    def __init__(self, execution: Execution, modules: Sequence[str]) -> None:
+        self._execution, self._modules = execution, modules
+        self._task_bytes = self._slots = 1
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with ExitStack() as stack:
             if execution.scheduler:
                 self._client = stack.enter_context(_connect(execution.scheduler))
             else:
-                self._local = stack.enter_context(_local_cluster(execution, workers, modules))
+                self._local = stack.enter_context(_local_cluster(execution, modules))
                 self._client = stack.enter_context(Client(self._local, set_as_default=False))
             self._client.subscribe_topic(TOPIC, lambda event: self._messages.put(event[1]))
             self.close = stack.pop_all().close
@@ -65,6 +69,8 @@ class Cluster:
         if not self._execution.scheduler:
             if slots > len(self._local.worker_spec):
                 self._local.scale(slots)
+                import_all(self._modules)
+                self._client.wait_for_workers(slots, timeout=START_SECONDS)
             return slots
         if not self._client.nthreads():
             log.warning("Waiting for the scheduler to have a worker.")
@@ -179,17 +185,16 @@ def _connect(scheduler: str) -> Client:
 
 
 @contextmanager
-def _local_cluster(
-    execution: Execution, workers: int, modules: Sequence[str]
-) -> Iterator[LocalCluster]:
+def _local_cluster(execution: Execution, modules: Sequence[str]) -> Iterator[LocalCluster]:
     if os.name == "posix":
         multiprocessing.resource_tracker.ensure_running()  # Its start would unblock Ctrl-C.
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(LOCAL_CONFIG))
         stack.enter_context(_main_script_hidden())
+        scratch = stack.enter_context(TemporaryDirectory("", "fgbg-", ignore_cleanup_errors=True))
         with deaf_to_ctrl_c():
             cluster = LocalCluster(
-                n_workers=workers,
+                n_workers=0,
                 threads_per_worker=1,
                 memory_limit=int(execution.memory_limit or 0),
                 host="127.0.0.1",
@@ -197,10 +202,21 @@ def _local_cluster(
                 worker_dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
+                local_directory=scratch,
                 preload=list(modules),
             )
             stack.enter_context(cluster)
+        stack.callback(_kill_workers, cluster)
         yield cluster
+
+
+def _kill_workers(cluster: LocalCluster) -> None:
+    """Tasks can stop at any moment, and an orderly end would wait for them."""
+    for nanny in list(cluster.workers.values()):
+        nanny.close_gracefully("fgbg-finished")
+        if nanny.pid:
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(nanny.pid).kill()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -99,6 +99,12 @@ def execute_on_dask(key: str, task: bytes, stall_seconds: float, expected: Any) 
     return pack(done)
 
 
+def import_all(modules: Sequence[str]) -> None:
+    """Workers import what a job needs as they start, and we do so while we wait for them."""
+    for module in modules:
+        import_module(module)
+
+
 def serve(modules: list[str]) -> None:
     """Run tasks from standard input until it closes. `None` follows each task's parts."""
     # Only results may reach the pipe: anything that a library prints goes to standard error.
@@ -108,8 +114,7 @@ def serve(modules: list[str]) -> None:
     def send(parts: list[Any] | None) -> None:
         results.write(pickle.dumps(parts))
 
-    for module in modules:
-        import_module(module)
+    import_all(modules)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             task, stall_seconds = pickle.load(sys.stdin.buffer)

@@ -19,7 +19,7 @@ from fgbg_dask.batch.update import update
 from fgbg_dask.batch.workers import Workers
 from fgbg_dask.errors import FgbgError, SettingsError, StoreError
 from fgbg_dask.settings.cameras import Camera, load_batch
-from fgbg_dask.store.location import Location, public
+from fgbg_dask.store.location import Location, public, storage_errors
 from fgbg_dask.store.root import ROOT
 from fgbg_dask.video.sources import find_sources
 
@@ -140,7 +140,7 @@ def run_batch(
         for outcome in outcomes:
             camera = outcome.camera
             try:
-                sources = find_sources(camera.inputs)
+                sources = storage_errors()(find_sources)(camera.inputs)
                 found = catalogue(camera, sources, archive, workers, show=progress, dry_run=dry_run)
             except (FgbgError, OSError) as error:
                 outcome.error = public(error)

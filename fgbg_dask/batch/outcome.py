@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fgbg_dask.batch.progress import clock_time
@@ -58,6 +59,7 @@ class Outcome:
         """The store as a lazy Dataset."""
         from fgbg_dask.store.opening import open_result
 
+        import_module("fgbg_dask.analysis.accessor")  # Registers `.fgbg`.
         return open_result(self.location.url, self.kind)
 
     def as_dict(self) -> dict[str, Any]:

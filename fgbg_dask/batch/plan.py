@@ -15,9 +15,9 @@ import numpy as np
 
 from fgbg_dask.batch.days import cut_to_day
 from fgbg_dask.batch.files import File
-from fgbg_dask.errors import SettingsError, StoreError
+from fgbg_dask.errors import StoreError
 from fgbg_dask.frames import Flags, Indices
-from fgbg_dask.graph.blocks import Block, plan_blocks
+from fgbg_dask.graph.blocks import Block, middle_frame, plan_blocks
 from fgbg_dask.settings import Reading, Settings
 from fgbg_dask.store.ledger import Ledger
 from fgbg_dask.video.index import Geometry
@@ -67,14 +67,7 @@ class Plan:
     def empty_row(self) -> int | None:
         """The frame that the settings name as the empty scene, if they do."""
         span = getattr(self.settings, "empty_seconds", None)
-        if not span:
-            return None
-        seconds = self.timeline.seconds
-        if span[0] > seconds[-1]:
-            raise SettingsError(
-                f"empty_seconds starts at {span[0]:g} s, and the footage ends at {seconds[-1]:g} s."
-            )
-        return int(np.searchsorted(seconds, (span[0] + min(span[1], seconds[-1])) / 2))
+        return middle_frame(self.timeline.seconds, span) if span else None
 
     @cached_property
     def _file_keys(self) -> Indices:

@@ -46,7 +46,7 @@ def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags) -> Estimat
         if variable.has_pixels
     }
     disk = sum(frame_bytes.values()) - frame_bytes.get("mask", 0) * (1 - MASK_BYTES_PER_PIXEL)
-    # A chunk, and while one is completed, its old content twice over.
+    # The chunk being labelled, the one being written, and the old content of that one.
     memory = 3 * chunk_frames(geometry.shape) * sum(frame_bytes.values())
     memory += PROCESS_BYTES + DECODER_BYTES_PER_PIXEL * source_pixels
     work = frames

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -13,9 +14,9 @@ from numpy.typing import NDArray
 from fgbg_dask.batch.execute import pulse
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.frames import Flags, FrameReader, Frames, Indices
-from fgbg_dask.schema import Status, Variable, chunk_frames
-from fgbg_dask.store.chunks import Chunks
-from fgbg_dask.store.location import public
+from fgbg_dask.schema import Status, Variable, chunk_frames, ingested_variables
+from fgbg_dask.store.chunks import Chunks, aligned_bytes
+from fgbg_dask.store.location import public, storage_errors
 from fgbg_dask.store.lock import Lease
 from fgbg_dask.video.indexing import index_file
 from fgbg_dask.video.sources import Source
@@ -39,7 +40,8 @@ def patiently(read: Callable[..., T], *arguments: Any) -> T:
     while True:
         pulse()
         try:
-            return read(*arguments)
+            with storage_errors():
+                return read(*arguments)
         except OSError as error:
             pause = next(pauses, None)
             if pause is None or (isinstance(error, FileNotFoundError) and pause > RETRY_SECONDS[0]):
@@ -126,9 +128,9 @@ class Copier:
     colour: bool
 
     def allocate(self, count: int) -> Results:
-        frames = Frames.empty(count, self.shape, colour=self.colour)
-        planes = {name: plane for name, plane in vars(frames).items() if plane is not None}
-        return planes | {"status": np.empty(count, np.uint8)}
+        variables = ingested_variables(colour=self.colour)
+        names = variables.keys() - {"resized"}
+        return {name: aligned_bytes(variables[name].shape(count, self.shape)) for name in names}
 
     def run(self, reader: FrameReader, block: "Block", start: int, stop: int, out: Results) -> None:
         intact = reader.read(np.arange(start, stop), Frames(out["luma"], out.get("chroma")))
@@ -166,42 +168,54 @@ class Stretch:
     new_labeller: Callable[[], Labeller]
 
     def __iter__(self) -> Iterator[Part]:
+        """One chunk is written while the next is labelled, so a slow store costs no time."""
+        with closing(self.reader), ThreadPoolExecutor(1) as writer:
+            writing = None
+            for chunk in self._labelled():
+                part = writing and writing.result()
+                writing = writer.submit(self._store, *chunk)
+                if part:
+                    yield part
+            if writing:
+                yield writing.result()
+
+    def _labelled(self) -> Iterator[tuple[int, Results, Flags, dict[int, str]]]:
+        """Each chunk's first frame, its results, which of them are new, and its failures."""
         size = chunk_frames(self.shape)
         labeller, reader = self.new_labeller(), _Patient(self.reader)
-        out = labeller.allocate(size)
+        buffers = cycle([labeller.allocate(size), labeller.allocate(size)])
         stops = np.array([block.stop for block in self.blocks])
         given_up = None
-        with closing(self.reader):
-            for low in range(0, len(self.todo), size):
-                first, window = self.start + low, slice(low, low + size)
-                done, failures = self.todo[window].copy(), {}
-                for number, start, stop in _pieces(self.todo[window], stops - first):
-                    block = self.blocks[number]
-                    unit = block.recording_start if self.chained else block.start
-                    try:
-                        if unit != given_up:
-                            piece = {name: values[start:stop] for name, values in out.items()}
-                            labeller.run(reader, block, first + start, first + stop, piece)
-                            continue
-                    except ReadError as error:
-                        labeller, given_up = self.new_labeller(), unit
-                        failures[first + start] = str(error)
-                    done[start:stop] = False
-                out["status"][self.lost[window]] = Status.DAMAGED
-                rows, columns = first + np.flatnonzero(done), self._store(first // size, out, done)
-                yield Part(rows, columns | {"resized": self.reader.rescaled(rows)}, failures)
+        for low in range(0, len(self.todo), size):
+            first, window = self.start + low, slice(low, low + size)
+            out, done, failures = next(buffers), self.todo[window].copy(), {}
+            for number, start, stop in _pieces(self.todo[window], stops - first):
+                block = self.blocks[number]
+                unit = block.recording_start if self.chained else block.start
+                try:
+                    if unit != given_up:
+                        piece = {name: values[start:stop] for name, values in out.items()}
+                        labeller.run(reader, block, first + start, first + stop, piece)
+                        continue
+                except ReadError as error:
+                    labeller, given_up = self.new_labeller(), unit
+                    failures[first + start] = str(error)
+                done[start:stop] = False
+            out["status"][self.lost[window]] = Status.DAMAGED
+            yield first, out, done, failures
 
-    def _store(self, chunk: int, out: Results, done: Flags) -> Results:
-        """Write the pixels of the frames `done`, keep the others, and give the small results."""
+    def _store(self, first: int, out: Results, done: Flags, failures: dict[int, str]) -> Part:
+        """Write the pixels of the frames `done`, and keep those of the others."""
         self.lease.check()
-        columns = {}
+        rows = first + np.flatnonzero(done)
+        columns = {"resized": self.reader.rescaled(rows)}
         for name, values in out.items():
             if not self.variables[name].has_pixels:
                 columns[name] = values[done]
             elif done.any():
                 chunks = Chunks(self.lease.location, name, self.variables[name], self.shape)
-                chunks.update(chunk, values, done)
-        return columns
+                chunks.update(first // len(done), values, done)
+        return Part(rows, columns, failures)
 
 
 def _pieces(todo: Flags, stops: Indices) -> Iterator[tuple[int, int, int]]:

@@ -11,7 +11,7 @@ from fgbg_dask.batch.outcome import Outcome
 from fgbg_dask.batch.workers import Workers
 from fgbg_dask.errors import StoreError
 from fgbg_dask.store.ledger import LEDGER
-from fgbg_dask.store.location import LEDGER_FOLDER, Location, public
+from fgbg_dask.store.location import LEDGER_FOLDER, Location, public, storage_errors
 from fgbg_dask.store.lock import Lease, locked
 from fgbg_dask.video.sources import public_url
 
@@ -22,7 +22,7 @@ def update(job: Job, workers: Workers, *, show: bool = False, dry_run: bool = Fa
     outcome = Outcome(job.output, job.kind)
     try:
         check_output(job)
-        with nullcontext() if dry_run else _writing(job.output) as lease:
+        with storage_errors(), nullcontext() if dry_run else _writing(job.output) as lease:
             attributes, ledger = standing(job)
             known, new = recognise(ledger.files, job.sources)
             outcome.frames = attributes["frames"] if ledger.files else {}
@@ -37,8 +37,8 @@ def update(job: Job, workers: Workers, *, show: bool = False, dry_run: bool = Fa
                 work.carry_out(known, new, settled=bool(settled) and not moved)
     except OSError as error:
         raise StoreError(
-            public(f"{job.output} cannot be written: {error}. Nothing is lost: put that right, ")
-            + "and the same command carries on."
+            public(f"{job.output} cannot be written: {error}\n")
+            + "Nothing is lost: put that right, and the same command carries on."
         ) from None
     outcome.seconds = time.monotonic() - started
     return outcome

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from fgbg_dask.batch.execute import Task
+from fgbg_dask.batch.execute import Task, import_all
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.settings.execution import Execution
 from fgbg_dask.store.lock import Lease
@@ -60,12 +60,13 @@ class Workers:
                 return
             if not (execution.workers or self.slots > 1 or self._cluster):
                 self._start_child()
+                import_all(self._modules)
                 return
         if not self._cluster:
             self._stop_child()
             from fgbg_dask.batch.cluster import Cluster
 
-            self._cluster = Cluster(execution, self.slots, self._modules)
+            self._cluster = Cluster(execution, self._modules)
         self.slots = self._cluster.prepare(self.slots, task_bytes)
 
     def require(self, urls: Sequence[str], lease: Lease | None = None) -> None:

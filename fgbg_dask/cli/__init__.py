@@ -1,5 +1,7 @@
 """The `fgbg` command: argument parsing and printing only."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -71,4 +73,7 @@ def main() -> None:
     # We do no linear algebra, and OpenBLAS would spin up a thread for each core on import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Collecting garbage among the libraries' objects, as they load and at exit, takes a while.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     fgbg(prog_name="fgbg")

@@ -17,6 +17,9 @@ METAVARS = {
     "empty_seconds": "START,END",
     "ignore": "REGION",
     "memory_limit": "SIZE",
+    "model": "NAME",
+    "fields": "NAME",
+    "name_pattern": "PATTERN",
     "scheduler": "ADDRESS",
     "start": "TIME",
     "tile": "HxW",
@@ -77,7 +80,8 @@ def _option(name: str, field: FieldInfo) -> Callable[[F], F]:
     flag, kind = f"--{name.replace('_', '-')}", _bare(field.annotation)
     text = field.description or ""
     if field.default not in (None, ()):
-        text += f"  [default: {field.default}]"
+        default = ("no", "yes")[field.default] if kind is bool else field.default
+        text += f"  [default: {default}]"
     if kind is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
     extra: dict[str, Any] = {}

@@ -10,7 +10,7 @@ from zarr.codecs import ZstdCodec
 from zarr.storage import LocalStore
 
 from fgbg_dask.frames import Indices
-from fgbg_dask.schema import FILES, SCENE, TIMELINE, Status, Variable, chunk_frames
+from fgbg_dask.schema import FILES, SCENE, TIMELINE, Variable, chunk_frames
 from fgbg_dask.store.chunks import ZSTD_LEVEL
 from fgbg_dask.store.location import Location
 from fgbg_dask.store.opening import zarr_store
@@ -102,7 +102,7 @@ class Layout:
             compressors=ZstdCodec(level=ZSTD_LEVEL) if variable.compressed else None,
             chunk_key_encoding={"name": "default", "separator": "."},
             dimension_names=variable.dims,
-            attributes=_attributes(name, variable) | dict(units),
+            attributes=variable.attributes | dict(units),
         )
         self.location.write(f"{name}/{ROOT}", documents[ROOT].to_bytes())
         self._arrays.pop(name, None)
@@ -118,11 +118,3 @@ class Layout:
 
     def publish(self, attributes: dict[str, Any]) -> None:
         publish(self.location, attributes | {"coordinates": " ".join([*FILES, "scene"])})
-
-
-def _attributes(name: str, variable: Variable) -> dict[str, Any]:
-    attributes: dict[str, Any] = {"long_name": variable.long_name}
-    if name == "status":
-        attributes["flag_values"] = [status.value for status in Status]
-        attributes["flag_meanings"] = " ".join(status.name.lower() for status in Status)
-    return attributes

@@ -3,6 +3,9 @@
 import os
 import re
 import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +17,8 @@ from fgbg_dask.errors import StoreError
 
 LEDGER_FOLDER = "fgbg_ledger"
 PARTIAL_FOLDER = f"{LEDGER_FOLDER}/partial"
-# Other processes write while we look, so a remembered listing would be wrong.
-REMOTE_OPTIONS = {"use_listings_cache": False}
+PAGE_BYTES = 4096
+UNCACHED_BYTES = 2**22
 
 _SECRETS = re.compile(r"(?<=://)[^/\s:@]*(:[^\s@]*)?@|(://[^\s?]*)\?[^\s'\"]*")
 
@@ -23,6 +26,17 @@ _SECRETS = re.compile(r"(?<=://)[^/\s:@]*(:[^\s@]*)?@|(://[^\s?]*)\?[^\s'\"]*")
 def public(text: object) -> str:
     """`text` without the user, password and query of any URL in it."""
     return _SECRETS.sub(r"\2", str(text))
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    """Object store clients raise errors of their own for a lost connection or missing keys."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] in ("aiobotocore", "aiohttp", "botocore"):
+            raise ConnectionError(public(f"the object store cannot be used: {error}")) from None
+        raise
 
 
 def absolute(url: str | os.PathLike[str]) -> str:
@@ -37,7 +51,8 @@ def resolve(url: str | os.PathLike[str]) -> tuple[Any, str]:
     if "://" not in url:
         return fsspec.filesystem("file"), url
     try:
-        return fsspec.url_to_fs(url, **REMOTE_OPTIONS)
+        # Other processes write while we look, so a remembered listing would be wrong.
+        return fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise StoreError(public(f"{url} cannot be reached: {error}")) from None
 
@@ -62,10 +77,12 @@ class Location:
         fs, path = resolve(self.url)
         return fs, f"{path}/{key}".rstrip("/")
 
+    @storage_errors()
     def exists(self, key: str = "") -> bool:
         fs, path = self._at(key)
         return bool(fs.exists(path))
 
+    @storage_errors()
     def names(self, key: str = "") -> list[str]:
         """What a folder holds; nothing if it is absent, and its own name if it is a file."""
         fs, path = self._at(key)
@@ -74,6 +91,7 @@ class Location:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    @storage_errors()
     def read(self, key: str) -> bytes | None:
         """A whole file, or None if there is none."""
         fs, path = self._at(key)
@@ -96,6 +114,7 @@ class Location:
         if count != len(out):
             raise OSError(f"{self}/{key} is cut short")
 
+    @storage_errors()
     def write(self, key: str, data: bytes | memoryview, *, durable: bool = True) -> None:
         """Replace a file in one step. If `durable`, a power cut cannot leave it half written."""
         fs, path = self._at(key)
@@ -107,7 +126,10 @@ class Location:
             folder.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(data)
+                rest = memoryview(data)
+                if len(rest) >= UNCACHED_BYTES:
+                    rest = rest[_write_uncached(file.fileno(), rest) :]
+                file.write(rest)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
@@ -115,6 +137,7 @@ class Location:
         finally:
             partial.unlink(missing_ok=True)
 
+    @storage_errors()
     def remove(self, key: str) -> None:
         """Delete a file, if it is there."""
         fs, path = self._at(key)
@@ -131,3 +154,21 @@ class Location:
                 fs.rm(found)
         elif Path(path).exists():
             shutil.rmtree(path)
+
+
+def _write_uncached(descriptor: int, data: memoryview) -> int:
+    """Write what can go straight to the disk: whole pages, if `data` starts on one.
+
+    Copying decoded video into the page cache can cost more than decoding it did.
+    """
+    if sys.platform != "linux":
+        return 0
+    import fcntl
+
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_DIRECT)
+        return os.write(descriptor, data[: len(data) - len(data) % PAGE_BYTES])
+    except OSError:  # The ordinary write will do, or will fail in the same way.
+        return 0
+    finally:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, 0)

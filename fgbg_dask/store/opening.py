@@ -4,7 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from fgbg_dask.errors import StoreError
-from fgbg_dask.store.location import REMOTE_OPTIONS, Location
+from fgbg_dask.store.location import Location, resolve
 from fgbg_dask.store.root import read_attributes
 
 if TYPE_CHECKING:
@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 def zarr_store(location: Location, *, read_only: bool = True) -> Any:
     """The store as Zarr wants it."""
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
     from zarr.storage import FsspecStore, LocalStore
 
     if location.is_local:
         return LocalStore(location.url, read_only=read_only)
-    return FsspecStore.from_url(location.url, REMOTE_OPTIONS, read_only=read_only)
+    # Given the URL, Zarr would open a second session with the object store and never close it.
+    fs, path = resolve(location.url)
+    return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), read_only, path)
 
 
 def checked_attributes(location: Location, kind: str | None) -> dict[str, Any]:

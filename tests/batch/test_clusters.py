@@ -98,6 +98,15 @@ def test_frames_and_archives_can_be_on_s3(s3, files, store, tmp_path):
         assert json.loads(s3.cat(outcome.report))["stores"][0]["processed"] == processed
 
 
+def test_the_command_is_quiet_on_s3_and_names_missing_keys(s3, files):
+    command = ("run", files[0], "-o", "s3://bucket/quiet.zarr", "--workers", 0, "-q")
+    keyless = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    status, output = fgbg(*command, env=keyless)
+    assert status == 1 and "credentials" in output
+    status, output = fgbg(*command)
+    assert status == 0 and len(output.splitlines()) == 1, output
+
+
 def test_workers_of_another_version_are_refused(scheduler, camera, store, monkeypatch):
     monkeypatch.setattr("fgbg_dask.batch.cluster.versions", lambda: {"fgbg-dask": "99"})
     with pytest.raises(FgbgError, match=r"the worker at .* runs .*99"):
