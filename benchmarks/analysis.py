@@ -119,7 +119,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--video", type=Path, help="time a new zone on this video instead")
     parser.add_argument("--region", default="631,532,210,127")
-    parser.add_argument("--repeats", type=int, default=26, help="of the video, end to end")
+    parser.add_argument("--repeats", type=int, default=13, help="of the video, end to end")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     if given.video:

@@ -47,7 +47,11 @@ def thumbnails(
         masks = results.each_mask(result, peaks[rows])
         images = [drawing.as_image(picture, shape) for picture in pictures]
         for image, mask, (x, y, w, h) in zip(images, masks, boxes[rows], strict=True):
-            drawing.tint(image, mask, opacity=160 if problem else 0, edge=edge)
+            own = np.zeros(shape, bool)
+            own[int(y) : int(y + h) + 1, int(x) : int(x + w) + 1] = True
+            drawing.tint(
+                image, drawing.resized(mask, shape) & own, opacity=160 if problem else 0, edge=edge
+            )
             ImageDraw.Draw(image).rectangle(
                 (x - 2, y - 2, x + w + 1, y + h + 1), None, drawing.BOX, edge
             )

@@ -11,6 +11,7 @@ import xarray as xr
 
 from fgbg_dask.analysis import results
 from fgbg_dask.analysis.results import SECOND
+from fgbg_dask.analysis.zones import bounds
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.regions import rasterise
 from fgbg_dask.settings.events import parse_zones
@@ -18,6 +19,7 @@ from fgbg_dask.settings.events import parse_zones
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+LEGEND_COLUMNS = 6
 ANALYSED, UNANALYSED, MISSING = "#3b7dbd", "#e0574f", "#d4d7dc"
 
 
@@ -77,10 +79,11 @@ def plot_heat_map(
     image = ax.imshow(shares, cmap="plasma", vmin=0, vmax=top, alpha=opacity, extent=extent)
     ax.figure.colorbar(image, ax=ax, label=heat.attrs["long_name"], format=_formatter(), shrink=0.8)
     for zone in parse_zones(zones):
-        inside = np.pad(rasterise(zone, shape), 1)
-        xs, ys = np.arange(width + 2) - 0.5, np.arange(height + 2) - 0.5
-        ax.contour(xs, ys, inside, [0.5], colors="white", linewidths=1)
-        y, x = divmod(int(inside.argmax()), width + 2)
+        left, y, right, bottom = bounds(inside := rasterise(zone, shape))
+        xs, ys = np.arange(left, right + 2) - 0.5, np.arange(y, bottom + 2) - 0.5
+        outlined = np.pad(inside[y:bottom, left:right], 1)
+        ax.contour(xs, ys, outlined, [0.5], colors="white", linewidths=1)
+        x = int(inside[y].argmax())
         box = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
         ax.text(x, y, zone.label, color="white", va="top", size=8, bbox=box, parse_math=False)
     ax.set(xlim=(0, width), ylim=(height, 0))
@@ -117,7 +120,12 @@ def time_axis(ax: Axes, periods: Any) -> np.ndarray:
 
 def _legend(ax: Axes, handles: Any, labels: Any) -> None:
     legend = ax.legend(
-        handles, list(labels), loc="lower left", bbox_to_anchor=(0, 1), ncols=6, frameon=False
+        handles,
+        list(labels),
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=LEGEND_COLUMNS,
+        frameon=False,
     )
     for text in legend.get_texts():
         text.set_parse_math(False)

@@ -91,7 +91,8 @@ def _section(
     unanalysed = find_unanalysed(result, start=start, end=end)
     part = result.isel(time=time_span(result, start, end))
     ends = part["time"].values[[0, -1]]
-    period = next((p for p in _PERIODS if np.ptp(ends) < 720 * pd.Timedelta(p)), _PERIODS[-1])
+    finest = max(np.ptp(ends) / results.SECOND / 720, np.median(part["duration"].values))
+    period = next((p for p in _PERIODS if pd.Timedelta(p).total_seconds() > finest), _PERIODS[-1])
     totals = activity.totals(part, period, chosen.zones).compute()
     timeline, limits = _timeline(result, totals, events, unanalysed)
     heat_map, sampled = _heat_map(part, chosen)
@@ -120,8 +121,9 @@ def _timeline(
     result: xr.Dataset, totals: xr.Dataset, events: pd.DataFrame, unanalysed: pd.DataFrame
 ) -> tuple[str, list[float]]:
     """Activity, with events, gaps and damage marked. And its ends, in the result's seconds."""
-    figure = Figure(figsize=(12, 3.1))
-    figure.subplots_adjust(_PLOT_LEFT, 0.17, _PLOT_RIGHT, 0.88, hspace=0.08)
+    height = 2.9 + 0.22 * -(-totals.sizes["zone"] // plots.LEGEND_COLUMNS)
+    figure = Figure(figsize=(12, height))
+    figure.subplots_adjust(_PLOT_LEFT, 0.58 / height, _PLOT_RIGHT, 2.72 / height, hspace=0.08)
     ax, strip = figure.subplots(2, sharex=True, height_ratios=[9, 1])
     shares = activity.ratio(totals, "foreground")
     plots.plot_activity(shares, ax).set(xlabel="")
@@ -140,7 +142,9 @@ def _timeline(
     mark(strip, events, "#27313d").set_alpha(0.25 if len(events) > 1000 else 0.8)
     gaps = unanalysed["status"] == GAP
     marks = [mark(ax, unanalysed[gaps], plots.MISSING), mark(ax, unanalysed[~gaps], "#f2a7a2")]
-    figure.legend(marks, [GAP, "not analysed"], loc="upper right", ncols=2, frameon=False)
+    figure.legend(
+        marks, [GAP, "not analysed"], loc="lower right", ncols=2, borderaxespad=0, frameon=False
+    )
     ends = np.array([totals["time"].values[0], totals["end"].values[-1]])
     strip.set(xlim=plots.time_positions(ends), ylim=(0, 1))
     return _figure_url(figure, "png"), ((ends - origin) / results.SECOND).tolist()

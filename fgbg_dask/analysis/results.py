@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import psutil
 import xarray as xr
+from dask.system import CPU_COUNT
 
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.frames import Flags, Indices, Seconds
@@ -24,7 +24,7 @@ SECOND = np.timedelta64(1, "s")
 STRETCH_FRAMES = 2**19
 _CHUNK_PIXELS = 2**25
 _DASK_BATCH = 128
-_THREADS = min(psutil.cpu_count() or 1, 8)
+_THREADS = min(CPU_COUNT, 8)
 
 
 def as_result(result: Result, start: Moment = None, end: Moment = None) -> xr.Dataset:
