@@ -1,8 +1,7 @@
-"""Kill runs, fill their disk and corrupt their footage, and check that nothing is lost.
+"""Kill runs and fill their disk, and check that nothing is lost.
 
 python benchmarks/archive_faults.py kills
 python benchmarks/archive_faults.py full-disk FOLDER_ON_A_SMALL_DISK
-python benchmarks/archive_faults.py corruptions CLIP...
 """
 
 import os
@@ -16,10 +15,8 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 import click
-import numpy as np
 import psutil
-import xarray as xr
-from archive_tools import FGBG, contents, film, measure, recorder, timed_name
+from archive_tools import FGBG, contents, film, measure, recorder
 
 KILLS_PER_STORE = 5
 
@@ -94,51 +91,6 @@ def full_disk(scratch: Path, folder: Path) -> None:
             assert measure("run", camera, "-o", store).status == 0
             assert contents(store) == expected
             print(f"full at {share:.0%} of the store: resumed to an identical one")
-
-
-def corrupted(data: bytes, random: Random) -> bytes:
-    """Cut short, or with a stretch zeroed, scrambled or dropped, or with scattered bytes changed."""
-    start = random.randrange(random.choice([min(2000, len(data)), len(data), len(data)]))
-    length = min(random.choice([16, 512, 4096, 65536]), len(data) - start)
-    scattered = bytearray(data)
-    for _ in range(random.randint(1, 100)):
-        scattered[random.randrange(len(data))] = random.randrange(256)
-    patches = (bytes(length), random.randbytes(length), b"")
-    patched = [data[:start] + patch + data[start + length :] for patch in patches]
-    return random.choice([data[:start], bytes(scattered), *patched])
-
-
-@main.command()
-@click.argument("clips", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--count", default=500)
-@click.pass_obj
-def corruptions(scratch: Path, clips: list[Path], count: int) -> None:
-    """Put seeded corruptions of CLIPS between intact files, and run on the folders."""
-    intact, random = film(scratch / "intact.mp4", 25, (48, 64)), Random(0)
-    measure("run", intact, "-o", scratch / "alone.zarr")
-    expected = xr.open_zarr(scratch / "alone.zarr").mask.values
-    reported = crashes = 0
-    for first in range(0, count, 50):
-        size = min(50, count - first)
-        folder = recorder(scratch / f"{first}", intact, size + 1, 2 * 86400)
-        for number in range(size):
-            clip = random.choice(clips)
-            path = folder / timed_name((2 * number + 1) * 86400, clip.suffix)
-            path.write_bytes(corrupted(clip.read_bytes(), random))
-        run = measure("run", folder, "-o", f"{folder}.zarr", "--workers", 1, timeout_seconds=1200)
-        assert run.status in (0, 3) and "Traceback" not in run.output, run.output
-        result = xr.open_zarr(f"{folder}.zarr")
-        neighbours = np.flatnonzero(result.file_size == intact.stat().st_size)
-        frames = result.isel(time=np.isin(result.source, neighbours))
-        assert (frames.status == 0).all()
-        assert np.array_equal(frames.mask, np.tile(expected, (size + 1, 1, 1)))
-        reasons = result.file_reason.values.tolist()
-        reported += sum(map(bool, reasons))
-        crashes += sum("crashes" in reason for reason in reasons)
-    print(
-        f"{count} corrupted files: {reported} reported as damaged, {crashes} crashed the decoder. "
-        "No hang, no traceback, and every neighbour's masks are unchanged."
-    )
 
 
 if __name__ == "__main__":

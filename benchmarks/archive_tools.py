@@ -37,8 +37,8 @@ def film(path: Path, frames: int, shape: tuple[int, int]) -> Path:
     return path
 
 
-def timed_name(seconds: float, suffix: str = ".mp4") -> str:
-    return f"{datetime(2025, 6, 1) + timedelta(seconds=seconds):%Y%m%d_%H%M%S}{suffix}"
+def timed_name(seconds: float) -> str:
+    return f"{datetime(2025, 6, 1) + timedelta(seconds=seconds):%Y%m%d_%H%M%S}.mp4"
 
 
 def recorder(folder: Path, clip: Path, count: int, every_seconds: float) -> Path:
@@ -62,7 +62,7 @@ class Run:
     largest_bytes: int
 
 
-def measure(*arguments: object, timeout_seconds: float = 3600) -> Run:
+def measure(*arguments: object) -> Run:
     """Run `fgbg` to its end, looking at its memory five times a second."""
     before, started = _children_cpu(), time.monotonic()
     command = [*FGBG, *map(str, arguments), "--quiet"]
@@ -73,9 +73,7 @@ def measure(*arguments: object, timeout_seconds: float = 3600) -> Run:
             output = process.communicate(timeout=0.2)[0]
             break
         except subprocess.TimeoutExpired:
-            if time.monotonic() - started > timeout_seconds:
-                process.kill()
-                raise
+            pass
         with suppress(psutil.Error):
             held = [each.memory_info().rss for each in (process, *process.children(recursive=True))]
             peak, largest = max(peak, sum(held)), max(largest, *held)

@@ -17,12 +17,13 @@ from uuid import uuid4
 import dask
 import psutil
 from distributed import Client, KilledWorker, LocalCluster
+from distributed.comm import CommClosedError
 
 from fgbg_dask.batch.execute import TOPIC, Task, execute_on_dask, import_all, pack, unpack, versions
 from fgbg_dask.batch.workers import Died, deaf_to_ctrl_c, too_little_memory
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.settings.execution import Execution
-from fgbg_dask.store.location import resolve
+from fgbg_dask.store.location import public, resolve
 from fgbg_dask.store.lock import Lease
 
 log = logging.getLogger("fgbg")
@@ -90,8 +91,8 @@ class Cluster:
             slots += min(worker["nthreads"], limit // self._task_bytes)
         return max(1, slots)
 
-    def check(self, lease: Lease | None, urls: Sequence[str]) -> None:
-        """Raise unless every worker runs our version, and sees the store and `urls`."""
+    def check(self, lease: Lease | None, url: str) -> None:
+        """Raise unless every worker runs our version, and sees the store and `url`."""
 
         # Defined here so that it travels by value, to workers that may lack this package.
         def inspect(arguments: bytes) -> str:
@@ -101,9 +102,9 @@ class Cluster:
                 return f"cannot import fgbg-dask ({error}). Install it there"
             return inspect_worker(arguments)
 
-        answers = self._client.run(inspect, pack((versions(), lease, urls)), on_error="return")
+        answers = self._client.run(inspect, pack((versions(), lease, url)), on_error="return")
         for address, problem in answers.items():
-            if problem:
+            if problem and not isinstance(problem, CommClosedError):  # One that has just left.
                 raise FgbgError(f"the worker at {address} {problem}.")
 
     def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
@@ -160,17 +161,14 @@ def _rest(future: Any, received: int) -> list[Any]:
 
 def inspect_worker(arguments: bytes) -> str:
     """What keeps this worker from taking part in a run, if anything."""
-    expected, lease, urls = unpack(arguments)
+    expected, lease, url = unpack(arguments)
     if versions() != expected:
         return f"runs {versions()}, and this machine runs {expected}. Install the same there"
     advice = "Put it on a path or an object store that every worker shares"
     if lease and not lease.is_held():
         return f"does not see {lease.location}. {advice}"
-    for url in urls:
-        fs, path = resolve(url)
-        if not fs.exists(path):
-            return f"does not see {url}. {advice}"
-    return ""
+    fs, path = resolve(url)
+    return "" if fs.exists(path) else f"does not see {public(url)}. {advice}"
 
 
 def _connect(scheduler: str) -> Client:

@@ -42,7 +42,7 @@ def index_sources(
     if missing:
         workers.prepare(sum(source.size / BYTES_PER_SECOND + 0.005 for source in missing), 0)
     found: dict[Source, bytes | str] = {}
-    with progress("indexing", len(missing), "files", show=show and bool(missing)) as advance:
+    with progress("indexing", len(missing), "files", show=show) as advance:
         size = min(MOST_FILES_PER_TASK, math.ceil(len(missing) / workers.slots)) or 1
         # After a crash, each file that was left has a task of its own.
         for count in (size, 1):

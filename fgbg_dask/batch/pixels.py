@@ -50,3 +50,6 @@ class FromStore:
         return PlanesReader(
             self._location, start, self._rows[start:stop], self._resized[start:stop]
         )
+
+
+Pixels = FromFiles | FromStore

@@ -11,7 +11,7 @@ LINE_SECONDS = 10.0
 @contextmanager
 def progress(label: str, total: int, unit: str, *, show: bool) -> Iterator[Callable[[int], object]]:
     """Gives a function to call with each number of units that are done."""
-    if not show:
+    if not (show and total):
         yield lambda count: None
     elif sys.stderr.isatty():
         from tqdm import tqdm

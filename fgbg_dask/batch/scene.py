@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from fgbg_dask.batch.pixels import FromFiles, FromStore
+from fgbg_dask.batch.pixels import Pixels
 from fgbg_dask.batch.plan import Plan
 from fgbg_dask.batch.tasks import Median
 from fgbg_dask.batch.workers import Workers
@@ -37,18 +37,14 @@ def scene_rows(plan: Plan) -> Indices:
     return np.unique(rows[np.linspace(0, len(rows) - 1, SCENE_FRAMES).astype(int)])
 
 
-def _median(
-    plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers
-) -> Frames | None:
+def _median(plan: Plan, rows: Indices, pixels: Pixels, workers: Workers) -> Frames | None:
     geometry = plan.timeline.geometry
     reader = pixels.reader(int(rows[0]), int(rows[-1]) + 1)
     parts = workers.stream([Median(reader, rows, geometry.shape, geometry.colour)])
     return next(iter([part for _, part in parts if isinstance(part, Frames)]), None)
 
 
-def scene_picture(
-    plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers
-) -> Bytes | None:
+def scene_picture(plan: Plan, rows: Indices, pixels: Pixels, workers: Workers) -> Bytes | None:
     """A small RGB picture of what stays put in the frames at `rows`, if they can be read."""
     if any(map(plan.is_gone, plan.timeline.source[rows])):
         return None
@@ -67,7 +63,7 @@ def scene_picture(
 
 
 def empty_scene(
-    plan: Plan, pixels: FromFiles | FromStore, workers: Workers, store: Location, *, colour: bool
+    plan: Plan, pixels: Pixels, workers: Workers, store: Location, *, colour: bool
 ) -> Frames | None:
     """The frame that the settings give as the scene with nothing in it, if they give one."""
     if picture := getattr(plan.settings, "empty_scene", None):
@@ -80,7 +76,7 @@ def empty_scene(
 
 
 def _empty_frame(
-    plan: Plan, rows: Indices, pixels: FromFiles | FromStore, workers: Workers, store: Location
+    plan: Plan, rows: Indices, pixels: Pixels, workers: Workers, store: Location
 ) -> Frames:
     """The store keeps a copy, since its file is among the first that a recorder deletes."""
     key = f"{LEDGER_FOLDER}/empty-{plan.hash_of(rows, repr(plan.timeline.geometry).encode())}.npz"

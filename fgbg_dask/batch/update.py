@@ -26,7 +26,7 @@ def update(job: Job, workers: Workers, *, show: bool = False, dry_run: bool = Fa
             attributes, ledger = standing(job)
             known, new = recognise(ledger.files, job.sources)
             outcome.frames = attributes["frames"] if ledger.files else {}
-            outcome.problems = {entry.name: entry.reason for entry in ledger.files if entry.reason}
+            outcome.problems = ledger.problems
             moved = any(f.entry and f.entry.location != public_url(f.source.url) for f in known)
             settled = ledger.files and attributes["complete"] and not outcome.frames["pending"]
             if new or moved or not settled or dry_run:

@@ -1,30 +1,26 @@
-"""Index, plan, run the tasks and record their results, until nothing more can be done."""
+"""The steps of a run that has something to do: index, plan, fill and finish."""
 
 import posixpath
 import shutil
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fgbg_dask.batch.files import File, merge
-from fgbg_dask.batch.indexing import guarded_index, index_sources
+from fgbg_dask.batch.filling import Filling
+from fgbg_dask.batch.indexing import index_sources
 from fgbg_dask.batch.job import Job
 from fgbg_dask.batch.outcome import Outcome, size_text
-from fgbg_dask.batch.pixels import FromFiles, FromStore
+from fgbg_dask.batch.pixels import FromFiles, FromStore, Pixels
 from fgbg_dask.batch.plan import Plan, make_plan
 from fgbg_dask.batch.progress import progress
 from fgbg_dask.batch.scene import empty_scene, scene_picture, scene_rows
-from fgbg_dask.batch.split import Estimate, estimate, split
-from fgbg_dask.batch.tasks import Copier, Labeller, Part, Stretch
-from fgbg_dask.batch.workers import Died, Workers
+from fgbg_dask.batch.split import Estimate, estimate
+from fgbg_dask.batch.tasks import Copier, Labeller
+from fgbg_dask.batch.workers import Workers
 from fgbg_dask.batch.writer import Writer, pending_frames
-from fgbg_dask.errors import FgbgError, InputError, StoreError
-from fgbg_dask.frames import Flags
+from fgbg_dask.errors import InputError, StoreError
 from fgbg_dask.regions import ignored_pixels
 from fgbg_dask.settings import Settings
 from fgbg_dask.store.ledger import Ledger
@@ -32,13 +28,10 @@ from fgbg_dask.store.lock import Lease
 from fgbg_dask.video.index import Geometry
 from fgbg_dask.video.sources import Source, public_url
 
-MOST_DEATHS = 4
-RECORD_SECONDS = 1.0
-
 
 @dataclass
 class Work:
-    """One run on one store. Without a `lease` it is a dry run."""
+    """One run on a store that has these `attributes` and `ledger`. A dry run has no `lease`."""
 
     job: Job
     workers: Workers
@@ -47,14 +40,13 @@ class Work:
     ledger: Ledger
     outcome: Outcome
     show: bool
-    deaths: Counter[int] = field(default_factory=Counter)
 
     def carry_out(self, known: list[File], new: list[Source], *, settled: bool) -> None:
         """`settled` says that the store is finished for the `known` files."""
         job, outcome = self.job, self.outcome
         # The last file stands for them all, since a recorder deletes the first ones.
         self.workers.require(
-            [job.ingested[0].url if job.ingested else job.sources[-1].url], self.lease
+            job.ingested[0].url if job.ingested else job.sources[-1].url, self.lease
         )
         if not self.lease:
             outcome.estimate = Estimate(0, 0, 0, 0)
@@ -79,25 +71,24 @@ class Work:
 
     def _refuse_other_footage(self, known: list[File], files: list[File]) -> None:
         """A mistyped output must not quietly add one camera's clip to another's store."""
-        if (
-            not known
-            or self.job.day
-            or any(file.replaces or (file.entry and file.listed) for file in files)
-        ):
+        new = [file for file in files if not file.entry and file.index.readable]
+        shared = any(file.listed for file in known) or any(file.replaces for file in new)
+        if shared or not known or not new or self.job.day:
             return
-        new = [file for file in files if not file.entry and file.index.geometry]
         folders = {posixpath.dirname(file.source.url) for file in known}
-        beside = any(posixpath.dirname(public_url(f.source.url)) in folders for f in new)
+        beside = any(posixpath.dirname(public_url(file.source.url)) in folders for file in new)
         shape = tuple(self.ledger.geometry["source_shape"])
         alike = any(file.index.geometry and file.index.geometry.shape == shape for file in new)
-        timed = self.attributes["wall_clock"]
-        if new and not (alike and (beside or timed)) and not (beside and timed and self.job.folder):
+        same_camera = (
+            beside or self.attributes["wall_clock"] if alike else beside and self.job.folder
+        )
+        if not same_camera:
             raise StoreError(
                 f"{self.job.output} holds other footage ({known[0].source.name}). Write to another "
                 "store, name both inputs to join them, or pass --overwrite to start again."
             )
 
-    def _plan(self, files: Sequence[File]) -> Plan:
+    def _plan(self, files: list[File]) -> Plan:
         job = self.job
         origin = job.ingested[1] if job.ingested else Ledger()
         geometry = Geometry.from_json(origin.geometry) if origin.geometry else None
@@ -107,125 +98,51 @@ class Work:
 
     def _bring_to(self, plan: Plan) -> list[File]:
         """Carry out a plan. If it must be made again, gives the files to make it from."""
-        job, lease = self.job, self.lease
+        job, workers, outcome = self.job, self.workers, self.outcome
         if not len(plan.timeline):
             return []
-        geometry = plan.timeline.geometry
-        variables = job.variables(colour=geometry.colour)
         todo = plan.readable(pending_frames(job.output, plan))
-        cost = estimate(plan, variables, todo)
-        ignored = None
-        if isinstance(job.settings, Settings):
-            ignored = ignored_pixels(job.settings.ignore, geometry.source_shape, geometry.shape)
-        if not lease:
-            self.outcome.estimate = cost
+        cost = estimate(plan, job.variables(colour=plan.timeline.geometry.colour), todo)
+        if not self.lease:
+            outcome.estimate = cost
             return []
         if cost.frames:
-            self.workers.prepare(cost.cpu_seconds, cost.worker_bytes)
+            workers.prepare(cost.cpu_seconds, cost.worker_bytes)
             _check_room(job, cost)
         pixels = FromStore(plan, *job.ingested) if job.ingested else FromFiles(plan)
-        new_labeller: Callable[[], Labeller] = partial(Copier, geometry.shape, geometry.colour)
-        if isinstance(job.settings, Settings):
-            from fgbg_dask.graph.detector import Detector
+        new_labeller = self._labeller(plan, pixels)
 
-            colour = job.settings.colour and geometry.colour
-            empty = empty_scene(plan, pixels, self.workers, job.output, colour=colour)
-            tile = self.workers.execution.tile
-            new_labeller = partial(
-                Detector, job.settings, geometry.shape, colour, tile, ignored, empty
-            )
-
-        writer = Writer(job, plan, lease, self.attributes, self.ledger)
+        writer = Writer(job, plan, self.lease, self.attributes, self.ledger)
         writer.begin()
-
-        def tasks() -> Iterator[Stretch]:
-            for share in split(plan, todo.copy(), self.workers.slots):
-                lost = np.resize(
-                    plan.timeline.lost[share.start :][: len(share.todo)], len(share.todo)
-                )
-                reader = pixels.reader(*plan.reach(share.blocks))
-                yield Stretch(
-                    lease, variables, geometry.shape, share.start, share.todo, lost,
-                    share.blocks, plan.chained, reader, new_labeller,
-                )  # fmt: skip
-
-        failures: dict[int, str] = {}
+        filling = Filling(plan, todo, pixels, new_labeller, workers, writer)
         label = f"{job.camera} {job.day}" if job.day else posixpath.basename(str(job.output))
-        with progress(
-            label, cost.frames, "frames", show=self.show and bool(cost.frames)
-        ) as advance:
-            while todo.any() and (dead := self._run(tasks(), writer, todo, failures, advance)):
-                if guarded := self._find_crashes(plan, dead, todo):
-                    self.attributes, self.ledger = writer.attributes, writer.ledger
-                    return writer.files_with(guarded)
+        with progress(label, cost.frames, "frames", show=self.show) as advance:
+            guarded = filling.run(advance)
+        outcome.processed += cost.frames - int(todo.sum())
+        if guarded:
+            self.attributes, self.ledger = writer.attributes, writer.ledger
+            return writer.files_with(guarded)
 
         rows = scene_rows(plan)
-        if len(rows) and (scene := plan.hash_of(rows)) != writer.ledger.scene:
-            picture = scene_picture(plan, rows, pixels, self.workers)
-            if picture is not None:
-                writer.set_scene(picture, scene)
-        writer.finish(failures)
-        self.outcome.frames = writer.attributes["frames"]
-        self.outcome.problems = {e.name: e.reason for e in writer.ledger.files if e.reason}
+        changed = len(rows) and plan.hash_of(rows) != writer.ledger.scene
+        if changed and (picture := scene_picture(plan, rows, pixels, workers)) is not None:
+            writer.set_scene(picture, plan.hash_of(rows))
+        writer.finish(filling.failures)
+        outcome.frames, outcome.problems = writer.attributes["frames"], writer.ledger.problems
         return []
 
-    def _run(
-        self,
-        tasks: Iterator[Stretch],
-        writer: Writer,
-        todo: Flags,
-        failures: dict[int, str],
-        advance: Callable[[int], object],
-    ) -> list[Stretch]:
-        """Run tasks, and strike the frames that they finish from `todo`. Gives those that died."""
-        dead = []
-        parts: list[Part] = []
-        due = time.monotonic() + RECORD_SECONDS
-        try:
-            for task, part in self.workers.stream(tasks):
-                if isinstance(part, Died):
-                    dead.append(task)
-                    continue
-                parts.append(part)
-                todo[part.rows] = False
-                failures |= part.failures
-                self.outcome.processed += len(part.rows)
-                advance(len(part.rows))
-                if (now := time.monotonic()) > due:
-                    writer.record(parts)
-                    # However slow the store is, recording takes at most a fiftieth of the time.
-                    parts, due = [], now + max(RECORD_SECONDS, 50 * (time.monotonic() - now))
-        finally:
-            writer.record(parts)
-        return dead
+    def _labeller(self, plan: Plan, pixels: Pixels) -> Callable[[], Labeller]:
+        """How each task makes its own. Bad regions and pictures show here, before any writing."""
+        settings, geometry, workers = plan.settings, plan.timeline.geometry, self.workers
+        if not isinstance(settings, Settings):
+            return partial(Copier, geometry.shape, geometry.colour)
+        from fgbg_dask.graph.detector import Detector
 
-    def _find_crashes(self, plan: Plan, dead: list[Stretch], todo: Flags) -> dict[str, bytes]:
-        """New indexes for files that crash the decoder.
-
-        Workers also die by chance, so files are tried out only after two deaths at the same frame.
-        """
-        guarded = {}
-        for task in dead:
-            rows = task.start + np.flatnonzero(task.todo)
-            if not len(rows := rows[todo[rows]]):
-                continue
-            self.deaths[rows[0]] += 1
-            if self.deaths[rows[0]] == MOST_DEATHS:
-                name = plan.files[plan.timeline.source[rows[0]]].source.name
-                raise FgbgError(
-                    f"workers keep dying at {name}, which decodes well, so they probably run out "
-                    "of memory. With more, or fewer --workers, the same command carries on."
-                )
-            if self.deaths[rows[0]] == 2 and not self.job.ingested:
-                blocks = [block for block in task.blocks if block.stop > rows[0]]
-                for number in plan.files_of(*plan.reach(blocks)):
-                    file = plan.files[number]
-                    index = "" if file.gone else guarded_index(file.source)
-                    if isinstance(index, bytes) and index != file.packed_index:
-                        guarded[file.source.name] = index
-                        self.deaths[rows[0]] = 1
-                        break
-        return guarded
+        colour = settings.colour and geometry.colour
+        ignored = ignored_pixels(settings.ignore, geometry.source_shape, geometry.shape)
+        empty = empty_scene(plan, pixels, workers, self.job.output, colour=colour)
+        tile = workers.execution.tile
+        return partial(Detector, settings, geometry.shape, colour, tile, ignored, empty)
 
 
 def _check_room(job: Job, cost: Estimate) -> None:

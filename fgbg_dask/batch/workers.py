@@ -69,12 +69,12 @@ class Workers:
             self._cluster = Cluster(execution, self._modules)
         self.slots = self._cluster.prepare(self.slots, task_bytes)
 
-    def require(self, urls: Sequence[str], lease: Lease | None = None) -> None:
-        """Raise unless workers that we did not start run our version and see these files."""
+    def require(self, url: str, lease: Lease | None) -> None:
+        """Raise unless workers that we did not start run our version and see input and store."""
         if self.execution.scheduler:
             self.prepare(0, 0)
             assert self._cluster
-            self._cluster.check(lease, urls)
+            self._cluster.check(lease, url)
 
     def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Any, Any]]:
         """Each task with each of its parts, as they finish. A task's error is raised here."""

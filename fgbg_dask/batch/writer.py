@@ -42,16 +42,17 @@ class Writer:
     def __init__(
         self, job: Job, plan: Plan, lease: Lease, attributes: dict[str, Any], ledger: Ledger
     ) -> None:
-        self._job, self._plan, self._lease = job, plan, lease
+        self._job, self._plan, self.lease = job, plan, lease
         self.attributes, self.ledger = attributes, ledger
         geometry = plan.timeline.geometry
-        self._layout = Layout(job.output, job.variables(colour=geometry.colour), geometry.shape)
+        self.variables = job.variables(colour=geometry.colour)
+        self._layout = Layout(job.output, self.variables, geometry.shape)
 
     def begin(self) -> None:
         """Lay the store out for the plan."""
         job, plan, old = self._job, self._plan, self.ledger
         timeline, geometry = plan.timeline, plan.timeline.geometry
-        self._lease.check()
+        self.lease.check()
         if self.attributes:
             self._layout.publish(self.attributes | {"complete": False})
             drop_summary(job.output.url)
@@ -78,7 +79,7 @@ class Writer:
         """Remove all that we wrote, and nothing else."""
         output = self._job.output
         fields = self.attributes.get("settings", {}).get("fields", ())
-        ours = {*self._layout.variables, *fields, *TIMELINE, *FILES, "chroma", "scene", GROUP}
+        ours = {*self.variables, *fields, *TIMELINE, *FILES, "chroma", "scene", GROUP}
         output.remove(LEDGER)
         output.remove(ROOT)
         for name in ours.intersection(output.names()):
@@ -122,7 +123,7 @@ class Writer:
     def record(self, parts: Sequence[Part]) -> None:
         """Mark the frames of finished parts as done."""
         if parts := [part for part in parts if len(part.rows)]:
-            self._lease.check()
+            self.lease.check()
             columns = {
                 name: np.concatenate([part.columns[name] for part in parts])
                 for name in parts[0].columns
@@ -136,7 +137,7 @@ class Writer:
     def finish(self, failures: Mapping[int, str]) -> None:
         """Say for each file what is wrong with it, summarise, and mark the store complete."""
         plan, output = self._plan, self._job.output
-        self._lease.check()
+        self.lease.check()
         status = np.asarray(self._layout.array("status")[:])
         entries, complete = list(self.ledger.files), True
         faulty = (status != Status.ANALYSED) & (status != Status.WARM_UP)

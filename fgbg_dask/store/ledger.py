@@ -38,6 +38,11 @@ class Ledger:
     geometry: dict[str, Any] = field(default_factory=dict)
     scene: str = ""
 
+    @property
+    def problems(self) -> dict[str, str]:
+        """By file, why some or all of it is not analysed."""
+        return {entry.name: entry.reason for entry in self.files if entry.reason}
+
 
 def write_ledger(location: Location, ledger: Ledger) -> None:
     """One line of JSON, then the files' indexes end to end, so that all changes in one step."""

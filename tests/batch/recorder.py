@@ -16,6 +16,7 @@ import xarray as xr
 from fgbg_dask.batch import api
 from fgbg_dask.video.encoding import write_video
 
+WORKFLOWS = Path(__file__).parents[2] / "workflows"
 FPS, FRAMES, FILES = 5, 150, 6
 SHAPE = (48, 64)
 START = datetime(2025, 6, 1, 8)
@@ -104,3 +105,9 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def workflow(script, *arguments):
+    command = [sys.executable, WORKFLOWS / script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return done.returncode, done.stdout + done.stderr

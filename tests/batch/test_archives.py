@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 import numpy as np
 import pytest
-from recorder import aged, contents, copy, fgbg, film, load, name_at
+from recorder import WORKFLOWS, aged, contents, copy, fgbg, film, load, name_at, workflow
 
 from fgbg_dask.batch.nightly import run_batch
 from fgbg_dask.errors import SettingsError
@@ -111,3 +111,12 @@ def test_a_wrong_batch_file_is_explained(tmp_path, text, message):
     (tmp_path / "cameras.toml").write_text(text)
     with pytest.raises(SettingsError, match=message):
         load_batch(tmp_path / "cameras.toml")
+
+
+def test_the_nightly_workflow_writes_a_page_and_is_silent_when_all_is_well(files, tmp_path):
+    shutil.copytree(WORKFLOWS / "nightly", tmp_path, dirs_exist_ok=True)
+    copy(files[:1], tmp_path / "recorder/gate")
+    copy(files[1:2], tmp_path / "recorder/yard")
+    assert workflow("nightly/nightly.py", tmp_path / "cameras.toml", tmp_path / "pages") == (0, "")
+    [page] = (tmp_path / "pages").iterdir()
+    assert "drive" in page.read_text(encoding="utf-8")

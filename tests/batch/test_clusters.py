@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 import pytest
 import s3fs
 from distributed import Client
-from recorder import OPTIONS, SETTINGS, assert_same, contents, fgbg, free_port, run, until
+from recorder import OPTIONS, SETTINGS, assert_same, contents, fgbg, free_port, run, until, workflow
 
 from fgbg_dask.batch import api
 from fgbg_dask.batch.nightly import run_batch
@@ -83,8 +83,8 @@ def test_a_cluster_appends_from_s3_to_s3_and_stores_no_key(
     for inputs in (f"s3://bucket/camera/{files[0].name}", "s3://bucket/camera"):
         outcome = api.run(inputs, "s3://bucket/result.zarr", scheduler=scheduler, **SETTINGS)
         assert outcome.exit_status == 0
-    assert_same("s3://bucket/result.zarr", reference)
     s3.get("bucket/result.zarr", str(tmp_path / "copy"), recursive=True)
+    assert_same(tmp_path / "copy", reference)
     assert SECRET.encode() not in b"".join(contents(tmp_path / "copy").values())
 
 
@@ -105,6 +105,18 @@ def test_the_command_is_quiet_on_s3_and_names_missing_keys(s3, files):
     assert status == 1 and "credentials" in output
     status, output = fgbg(*command)
     assert status == 0 and len(output.splitlines()) == 1, output
+
+
+def test_the_reprocessing_workflow_runs_on_a_scheduler_and_prepares_a_slurm_job(
+    scheduler, files, tmp_path
+):
+    (tmp_path / "cameras.toml").write_text(f"workers = 1\n[cameras.gate]\ninputs = '{files[0]}'")
+    command = ("reprocess.py", tmp_path / "cameras.toml", tmp_path / "again")
+    status, output = workflow(*command, "--scheduler", scheduler)
+    assert status == 0 and "150 analysed" in output
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    status, output = workflow(*command, "--queue", "night", "--interface", loopback, "--show-job")
+    assert status == 0 and "#SBATCH -p night" in output and "--nworkers 8" in output
 
 
 def test_workers_of_another_version_are_refused(scheduler, camera, store, monkeypatch):
