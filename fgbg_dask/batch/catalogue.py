@@ -13,7 +13,6 @@ from fgbg_dask.errors import InputError
 from fgbg_dask.settings import Reading
 from fgbg_dask.settings.cameras import Camera
 from fgbg_dask.store.location import LEDGER_FOLDER, Location
-from fgbg_dask.video.index import FileIndex
 from fgbg_dask.video.sources import Source, public_url
 
 
@@ -55,9 +54,7 @@ def catalogue(
         for file in indexed.files:
             found.indexes[file.source.name] = file.packed_index
             try:
-                days = days_of(
-                    file.source, FileIndex.from_bytes(file.packed_index), camera.settings
-                )
+                days = days_of(file.source, file.full_index(), camera.settings)
                 answers[names[file.source]] = [day.isoformat() for day in days]
             except InputError as error:
                 answers[names[file.source]] = f"it is in no day's store: {error}"

@@ -4,13 +4,18 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
+
+import numpy as np
 
 from fgbg_dask.errors import InputError
 from fgbg_dask.store.ledger import Entry
-from fgbg_dask.video.index import FileIndex
+from fgbg_dask.video.clock import read_name
+from fgbg_dask.video.index import PACKET, FileIndex
 from fgbg_dask.video.sources import Source, find_sources, public_url
+
+_unpacked = lru_cache(maxsize=2)(FileIndex.from_bytes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,11 @@ class File:
 
     @cached_property
     def index(self) -> FileIndex:
-        return FileIndex.from_bytes(self.packed_index)
+        """Without its packets, which planning does not need and which are most of its size."""
+        return replace(self.full_index(), packets=np.empty(0, PACKET))
+
+    def full_index(self) -> FileIndex:
+        return _unpacked(self.packed_index)
 
     @cached_property
     def gone(self) -> bool:
@@ -109,8 +118,6 @@ def _is_other_footage(old: File, new: File) -> bool:
 
 
 def _has_time_in_name(source: Source) -> bool:
-    from fgbg_dask.video.clock import read_name
-
     try:
         return read_name(source.name, source.url, None) is not None
     except InputError:  # A date, though an ambiguous one.

@@ -22,11 +22,12 @@ class FromFiles:
         self._plan = plan
 
     def reader(self, start: int, stop: int) -> Reader:
-        plan = self._plan
-        timeline = plan.timeline
-        if gone := [number for number in plan.files_of(start, stop) if plan.is_gone(number)]:
-            timeline = replace(timeline, lost=timeline.lost | np.isin(timeline.source, gone))
-        return VideoReader(timeline, start, stop)
+        plan, indexes = self._plan, list(self._plan.timeline.indexes)
+        lost = plan.timeline.lost.copy()
+        for number in plan.files_of(start, stop):
+            indexes[number] = plan.files[number].full_index()
+            lost[plan.edges[number] : plan.edges[number + 1]] |= plan.is_gone(number)
+        return VideoReader(replace(plan.timeline, indexes=indexes, lost=lost), start, stop)
 
 
 class FromStore:

@@ -49,7 +49,7 @@ class Plan:
     @cached_property
     def edges(self) -> Indices:
         """File `n` has the frames from `edges[n]` to `edges[n + 1]`."""
-        return np.searchsorted(self.timeline.source, np.arange(len(self.files) + 1))
+        return np.searchsorted(self.timeline.source, np.arange(len(self.files) + 1, dtype=np.int32))
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -115,10 +115,11 @@ class Plan:
 
     def readable(self, wanted: Flags) -> Flags:
         """Those of the `wanted` frames whose files are still there."""
-        there = np.ones(len(self.files), bool)
-        for number in np.unique(self.timeline.source[wanted]).tolist():
-            there[number] = not self.is_gone(number)
-        return wanted & there[self.timeline.source]
+        wanted = wanted.copy()
+        for number, (start, stop) in enumerate(pairwise(self.edges)):
+            if wanted[start:stop].any() and self.is_gone(number):
+                wanted[start:stop] = False
+        return wanted
 
 
 def make_plan(

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import psutil
+
 from fgbg_dask.batch.files import File, merge
 from fgbg_dask.batch.filling import Filling
 from fgbg_dask.batch.indexing import index_sources
@@ -27,6 +29,8 @@ from fgbg_dask.store.ledger import Ledger
 from fgbg_dask.store.lock import Lease
 from fgbg_dask.video.index import Geometry
 from fgbg_dask.video.sources import Source, public_url
+
+PLAN_BYTES_PER_FRAME = 150
 
 
 @dataclass
@@ -90,6 +94,12 @@ class Work:
 
     def _plan(self, files: list[File]) -> Plan:
         job = self.job
+        frames = sum(len(file.index) for file in files)
+        if frames * PLAN_BYTES_PER_FRAME > psutil.virtual_memory().total:
+            raise InputError(
+                f"{frames:,} frames are too many to plan as one store in this machine's memory. "
+                "`fgbg batch` writes a store for each day."
+            )
         origin = job.ingested[1] if job.ingested else Ledger()
         geometry = Geometry.from_json(origin.geometry) if origin.geometry else None
         return make_plan(
