@@ -29,7 +29,7 @@ def command(output: Path) -> None:
     store, page = quote(str(files.store)), quote(str(output / "report.html"))
     click.echo(
         f"Wrote {files.picture}. Next, try:\n"
-        f"  fgbg events {store} --region near-lane=280,305,80,50\n"
+        f"  fgbg events {store} --region near-lane=300,305,40,50\n"
         f"  fgbg report {store} -o {page}"
     )
     raise SystemExit(outcome.exit_status)
