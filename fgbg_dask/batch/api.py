@@ -21,7 +21,7 @@ from fgbg_dask.video.sources import VIDEO_SUFFIXES, find_sources
 
 Place = str | PathLike[str]
 
-# What the tasks of each job import.
+# Workers import these as they start, while this process is still planning.
 INGEST_MODULES = ("fgbg_dask.batch.tasks",)
 RUN_MODULES = (*INGEST_MODULES, "fgbg_dask.graph.detector")
 

@@ -47,6 +47,7 @@ def catalogue(
     answers = {name: saved[name] for name in names.values() if name in saved}
     found = Catalogue()
     if new := [source for source in sources if names[source] not in answers]:
+        workers.expect(new)
         from fgbg_dask.batch.indexing import index_sources
 
         indexed = index_sources(new, {}, sources, workers, folder=True, show=show)

@@ -19,7 +19,7 @@ import psutil
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm import CommClosedError
 
-from fgbg_dask.batch.execute import TOPIC, Task, execute_on_dask, import_all, pack, unpack, versions
+from fgbg_dask.batch.execute import TOPIC, Task, execute_on_dask, pack, unpack, versions
 from fgbg_dask.batch.workers import Died, deaf_to_ctrl_c, too_little_memory
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.settings.execution import Execution
@@ -52,7 +52,7 @@ class Cluster:
     """A client, and the local cluster behind it unless `execution` names a scheduler."""
 
     def __init__(self, execution: Execution, modules: Sequence[str]) -> None:
-        self._execution, self._modules = execution, modules
+        self._execution = execution
         self._task_bytes = self._slots = 1
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with ExitStack() as stack:
@@ -65,13 +65,11 @@ class Cluster:
             self.close = stack.pop_all().close
 
     def prepare(self, slots: int, task_bytes: int) -> int:
-        """How many tasks of this size can run at once, after growing a local cluster to `slots`."""
+        """How many tasks of this size can run at once, after sizing a local cluster to `slots`."""
         self._task_bytes, self._slots = max(1, task_bytes), slots
         if not self._execution.scheduler:
-            if slots > len(self._local.worker_spec):
+            if slots != len(self._local.worker_spec):
                 self._local.scale(slots)
-                import_all(self._modules)
-                self._client.wait_for_workers(slots, timeout=START_SECONDS)
             return slots
         if not self._client.nthreads():
             log.warning("Waiting for the scheduler to have a worker.")
@@ -114,6 +112,8 @@ class Cluster:
         received: dict[str, int] = {}
         expected = versions() if self._execution.scheduler else None
         room = self._capacity()
+        if not self._execution.scheduler:
+            self._client.wait_for_workers(room, timeout=START_SECONDS)
         try:
             while True:
                 for task in islice(waiting, max(0, room - len(running))):

@@ -3,6 +3,7 @@
 `serve` is the single worker process of a job that is too small for a cluster.
 """
 
+import gc
 import os
 import pickle
 import sys
@@ -10,7 +11,7 @@ import threading
 import time
 import traceback
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -99,12 +100,6 @@ def execute_on_dask(key: str, task: bytes, stall_seconds: float, expected: Any) 
     return pack(done)
 
 
-def import_all(modules: Sequence[str]) -> None:
-    """Workers import what a job needs as they start, and we do so while we wait for them."""
-    for module in modules:
-        import_module(module)
-
-
 def serve(modules: list[str]) -> None:
     """Run tasks from standard input until it closes. `None` follows each task's parts."""
     # Only results may reach the pipe: anything that a library prints goes to standard error.
@@ -114,7 +109,9 @@ def serve(modules: list[str]) -> None:
     def send(parts: list[Any] | None) -> None:
         results.write(pickle.dumps(parts))
 
-    import_all(modules)
+    gc.set_threshold(50_000)  # Or much of the start-up goes into looking for garbage.
+    for module in modules:
+        import_module(module)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             task, stall_seconds = pickle.load(sys.stdin.buffer)

@@ -14,8 +14,6 @@ from fgbg_dask.video.sources import Source
 from fgbg_dask.video.unfinished import unfinished
 
 MOST_FILES_PER_TASK = 200
-# How fast one core gets through compressed video: a first guess at the whole job.
-BYTES_PER_SECOND = 3e6
 _UNSEEN = FileIndex()
 
 
@@ -39,8 +37,6 @@ def index_sources(
 ) -> Indexed:
     """Index those of the `listed` sources that are `new`, unless their index is `known`."""
     missing = [source for source in new if source.name not in known]
-    if missing:
-        workers.prepare(sum(source.size / BYTES_PER_SECOND + 0.005 for source in missing), 0)
     found: dict[Source, bytes | str] = {}
     with progress("indexing", len(missing), "files", show=show) as advance:
         size = min(MOST_FILES_PER_TASK, math.ceil(len(missing) / workers.slots)) or 1
@@ -48,7 +44,7 @@ def index_sources(
         for count in (size, 1):
             left = [source for source in missing if source not in found]
             tasks = (Index(left[at : at + count]) for at in range(0, len(left), count))
-            for _, part in workers.stream(tasks):
+            for _, part in workers.stream(tasks) if left else ():
                 if not isinstance(part, Died):
                     found[part[0]] = part[1]
                     advance(1)

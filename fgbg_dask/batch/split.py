@@ -36,7 +36,7 @@ class Estimate:
     worker_bytes: int
 
 
-def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags) -> Estimate:
+def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags, model_bytes: int) -> Estimate:
     """Disk space is exact for ingesting. For masks it is that of busy footage."""
     geometry, settings = plan.timeline.geometry, plan.settings
     frames, source_pixels = int(todo.sum()), math.prod(geometry.source_shape)
@@ -48,12 +48,9 @@ def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags) -> Estimat
     disk = sum(frame_bytes.values()) - frame_bytes.get("mask", 0) * (1 - MASK_BYTES_PER_PIXEL)
     # The chunk being labelled, the one being written, and the old content of that one.
     memory = 3 * chunk_frames(geometry.shape) * sum(frame_bytes.values())
-    memory += PROCESS_BYTES + DECODER_BYTES_PER_PIXEL * source_pixels
+    memory += PROCESS_BYTES + model_bytes + DECODER_BYTES_PER_PIXEL * source_pixels
     work = frames
     if isinstance(settings, Settings):
-        from fgbg_dask.graph.detector import memory_bytes
-
-        memory += memory_bytes(settings, geometry.shape, colour=settings.colour and geometry.colour)
         work += FRAMES_PER_MODEL * sum(bool(todo[block.stop - 1]) for block in plan.blocks)
     seconds = work * (SECONDS_PER_FRAME + SECONDS_PER_PIXEL * source_pixels * settings.stride)
     return Estimate(frames, seconds, round(frames * (disk + TABLE_BYTES_PER_FRAME)), memory)

@@ -15,6 +15,7 @@ from fgbg_dask.batch.execute import pulse
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.frames import Flags, FrameReader, Frames, Indices
 from fgbg_dask.schema import Status, Variable, chunk_frames, ingested_variables
+from fgbg_dask.settings import Settings
 from fgbg_dask.store.chunks import Chunks, aligned_bytes
 from fgbg_dask.store.location import public, storage_errors
 from fgbg_dask.store.lock import Lease
@@ -118,6 +119,26 @@ class Labeller(Protocol):
     def run(
         self, reader: FrameReader, block: "Block", start: int, stop: int, out: Results
     ) -> None: ...
+
+
+@dataclass(frozen=True)
+class DetectorMemory:
+    """Gives the bytes that a detector needs. Asking a worker spares the client loading numba."""
+
+    settings: Settings
+    shape: tuple[int, int]
+    colour: bool
+
+    def __iter__(self) -> Iterator[int]:
+        from fgbg_dask.graph.detector import memory_bytes
+
+        yield memory_bytes(self.settings, self.shape, colour=self.colour)
+
+
+def new_detector(*arguments: Any) -> Labeller:
+    from fgbg_dask.graph.detector import Detector
+
+    return Detector(*arguments)
 
 
 @dataclass(frozen=True)

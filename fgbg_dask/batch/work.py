@@ -19,7 +19,7 @@ from fgbg_dask.batch.plan import Plan, make_plan
 from fgbg_dask.batch.progress import progress
 from fgbg_dask.batch.scene import empty_scene, scene_picture, scene_rows
 from fgbg_dask.batch.split import Estimate, estimate
-from fgbg_dask.batch.tasks import Copier, Labeller
+from fgbg_dask.batch.tasks import Copier, DetectorMemory, Labeller, new_detector
 from fgbg_dask.batch.workers import Workers
 from fgbg_dask.batch.writer import Writer, pending_frames
 from fgbg_dask.errors import InputError, StoreError
@@ -112,7 +112,8 @@ class Work:
         if not len(plan.timeline):
             return []
         todo = plan.readable(pending_frames(job.output, plan))
-        cost = estimate(plan, job.variables(colour=plan.timeline.geometry.colour), todo)
+        variables = job.variables(colour=plan.timeline.geometry.colour)
+        cost = estimate(plan, variables, todo, self._model_bytes(plan) if todo.any() else 0)
         if not self.lease:
             outcome.estimate = cost
             return []
@@ -141,18 +142,24 @@ class Work:
         outcome.frames, outcome.problems = writer.attributes["frames"], writer.ledger.problems
         return []
 
+    def _model_bytes(self, plan: Plan) -> int:
+        settings, geometry = plan.settings, plan.timeline.geometry
+        if not isinstance(settings, Settings):
+            return 0
+        task = DetectorMemory(settings, geometry.shape, settings.colour and geometry.colour)
+        answers = [part for _, part in self.workers.stream([task])]
+        return answers[0] if isinstance(answers[0], int) else next(iter(task))
+
     def _labeller(self, plan: Plan, pixels: Pixels) -> Callable[[], Labeller]:
         """How each task makes its own. Bad regions and pictures show here, before any writing."""
         settings, geometry, workers = plan.settings, plan.timeline.geometry, self.workers
         if not isinstance(settings, Settings):
             return partial(Copier, geometry.shape, geometry.colour)
-        from fgbg_dask.graph.detector import Detector
-
         colour = settings.colour and geometry.colour
         ignored = ignored_pixels(settings.ignore, geometry.source_shape, geometry.shape)
         empty = empty_scene(plan, pixels, workers, self.job.output, colour=colour)
         tile = workers.execution.tile
-        return partial(Detector, settings, geometry.shape, colour, tile, ignored, empty)
+        return partial(new_detector, settings, geometry.shape, colour, tile, ignored, empty)
 
 
 def _check_room(job: Job, cost: Estimate) -> None:

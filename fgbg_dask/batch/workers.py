@@ -13,16 +13,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from fgbg_dask.batch.execute import Task, import_all
+from fgbg_dask.batch.execute import Task
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.settings.execution import Execution
 from fgbg_dask.store.lock import Lease
+from fgbg_dask.video.sources import Source
 
 if TYPE_CHECKING:
     from fgbg_dask.batch.cluster import Cluster
 
 # The work that repays starting one more worker.
 SECONDS_PER_WORKER = 5.0
+# How fast one core gets through compressed video.
+BYTES_PER_SECOND = 2e6
 # What a worker needs before it holds any pixels.
 PROCESS_BYTES = 350 * 10**6
 _SERVE = "from fgbg_dask.batch.execute import serve; serve"
@@ -37,7 +40,7 @@ class Workers:
 
     def __init__(self, execution: Execution, modules: Sequence[str] = ()) -> None:
         self.execution, self._modules = execution, list(modules)
-        self.slots = 1
+        self.slots, self._task_bytes = 1, 0
         self._child: subprocess.Popen[bytes] | None = None
         self._cluster: Cluster | None = None
 
@@ -50,17 +53,20 @@ class Workers:
             self._cluster.close()
 
     def prepare(self, seconds: float, task_bytes: int) -> None:
-        """Get ready for about `seconds` of work for one core, in tasks that need `task_bytes`."""
+        """Get ready for about `seconds` of work for one core, in tasks that need `task_bytes`.
+
+        With 0 bytes, which stands for not known yet, they are taken to be like the last ones.
+        """
         execution = self.execution
         if not execution.scheduler:
             # Workers that have started cost nothing more.
             seconds = max(seconds, self.slots * SECONDS_PER_WORKER)
-            self.slots = local_slots(execution, seconds, task_bytes)
+            task_bytes = task_bytes or self._task_bytes
+            self.slots, self._task_bytes = local_slots(execution, seconds, task_bytes), task_bytes
             if execution.workers == 0:
                 return
             if not (execution.workers or self.slots > 1 or self._cluster):
                 self._start_child()
-                import_all(self._modules)
                 return
         if not self._cluster:
             self._stop_child()
@@ -68,6 +74,11 @@ class Workers:
 
             self._cluster = Cluster(execution, self._modules)
         self.slots = self._cluster.prepare(self.slots, task_bytes)
+
+    def expect(self, sources: Sequence[Source]) -> None:
+        """Start workers for these new files, on a first guess at what they will cost."""
+        if sources:
+            self.prepare(sum(source.size / BYTES_PER_SECOND + 0.005 for source in sources), 0)
 
     def require(self, url: str, lease: Lease | None) -> None:
         """Raise unless workers that we did not start run our version and see input and store."""
@@ -78,6 +89,8 @@ class Workers:
 
     def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Any, Any]]:
         """Each task with each of its parts, as they finish. A task's error is raised here."""
+        if not (self._cluster or self._child):
+            self.prepare(0, 0)
         if self._cluster:
             results = self._cluster.stream(tasks)
         else:

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ from fgbg_dask.errors import InputError, SettingsError, StoreError
 from fgbg_dask.schema import Status
 from fgbg_dask.store.coverage import describe
 from fgbg_dask.video.pictures import read_rgb
+
+VIDEOS = Path(__file__).parents[3] / "shared/data/videos"
 
 
 def invoke(*arguments):
@@ -177,6 +180,12 @@ def test_the_memory_that_a_refusal_names_is_accepted(files, store):
     assert run(files[0], store, memory_limit=needed).exit_status == 0
 
 
+def test_a_local_cluster_shrinks_to_the_machines_memory(camera, reference, store, monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 825 * 10**6)
+    assert run(camera, store, workers=2).exit_status == 0
+    assert contents(store) == contents(reference)
+
+
 def test_options_win_over_the_settings_file(files, store, tmp_path):
     config = tmp_path / "my settings.toml"
     config.write_text('alpha = 0.02\nmrf-passes = 1\nworkers = 0\n[zones]\ndoor = "0,0,9,9"\n')
@@ -218,3 +227,16 @@ def test_every_command_has_help(name):
 def test_help_imports_nothing_heavy():
     _, imports = fgbg("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "click" in imports and "numpy" not in imports and "pydantic" not in imports
+
+
+@pytest.mark.skipif(not VIDEOS.is_dir(), reason="the test videos are not beside the checkout")
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("otvision_truck_rotate.mov", (60, 800, 600)),
+        ("thermimage_CSQconverted.avi", (7, 768, 1024)),
+    ],
+)
+def test_real_files_run_with_default_options(store, name, shape):
+    assert run(VIDEOS / name, store, window_seconds=60).exit_status == 0
+    assert load(store).mask.shape == shape
