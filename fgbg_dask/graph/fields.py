@@ -7,7 +7,7 @@ import numpy as np
 
 from fgbg_dask.frames import Flags, Frames, Indices
 from fgbg_dask.graph.method import EVERY, Method, Results
-from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, density_of, p_of
+from fgbg_dask.kernels.evidence import Evidence, density_of, p_of
 from fgbg_dask.kernels.foreground import foreground_density
 from fgbg_dask.kernels.squares import around
 from fgbg_dask.models.base import Fitted
@@ -68,8 +68,10 @@ def refinement_fields(method: Method, frames: Frames, evidence: Evidence, first:
     if "effective_threshold" in wanted:
         threshold = density(foreground_passes - 1) if foreground_passes else density(0, radius=0)
         if mrf_passes:
-            votes = np.where(labels(foreground_passes + mrf_passes - 1), 1, -1)
-            lean = around(votes, refinement.mrf_radius, np.add) - votes  # Q_F - Q_B
-            threshold *= np.exp(np.minimum(lean * refinement.coupling / SURPRISE_STEPS, 80))
+            last, radius = labels(foreground_passes + mrf_passes - 1), refinement.mrf_radius
+            inside = around(np.ones(method.shape, int), radius, np.add)
+            neighbours = (2 * radius + 1) ** 2 - 1 if refinement.framed else inside - 1
+            lean = 2 * (around(last.astype(int), radius, np.add) - last) - neighbours  # Q_F - Q_B
+            threshold *= np.exp(np.minimum(lean / refinement.gamma, 80))
         fields["effective_threshold"] = method.settings.theta * threshold
     return fields

@@ -27,6 +27,11 @@ _LOCK = _cache_lock()
 _CACHE = _LOCK is not None
 
 
+def is_compiled() -> bool:
+    """Whether an earlier run left compiled kernels. Asking does not import or load them."""
+    return _LOCK is not None and any(Path(_LOCK.lock_file).parent.glob("guf-refinement*.nbi"))
+
+
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     """A cache entry is several files. Mixed from two processes, they crash every later run."""

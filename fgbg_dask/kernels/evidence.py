@@ -12,13 +12,15 @@ SCORES = 256
 SURPRISE_STEPS = 64  # per nat
 MAX_SURPRISE = 500 * SURPRISE_STEPS
 
+Steps = NDArray[np.int16]
+
 
 class Evidence(NamedTuple):
     """Three arrays of (time, y, x). All zero means certain background."""
 
     score: Bytes
     """-log p in `SCORE_STEPS`, with p rounded up."""
-    surprise: NDArray[np.int16]
+    surprise: Steps
     """-log P_B in `SURPRISE_STEPS`, at most `MAX_SURPRISE`."""
     doubt: Bytes
     """How much less than usual this pixel's evidence may count, in `SCORE_STEPS`."""
@@ -43,7 +45,7 @@ def p_of(score: ArrayLike) -> NDArray[np.float64]:
     return np.exp(np.asarray(score, np.float64) / -SCORE_STEPS)
 
 
-def surprise_of(density: ArrayLike) -> NDArray[np.int16]:
+def surprise_of(density: ArrayLike) -> Steps:
     """The surprise of a density, to the nearest step."""
     steps = -np.log(np.maximum(density, 1e-300)) * SURPRISE_STEPS
     return np.clip(np.rint(steps), 0, MAX_SURPRISE).astype(np.int16)

@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes
 from fgbg_dask.kernels.compile import gufunc, inner, kernel
-from fgbg_dask.kernels.evidence import SCORE_STEPS, SURPRISE_STEPS
+from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Steps
 from fgbg_dask.kernels.rows import count_neighbours, flag_row, list_set, slide_down
 
 Floats = NDArray[np.float64]
-Steps = NDArray[np.int16]
 
 DECAY = np.exp(-np.arange(64.0))
 
@@ -82,12 +81,20 @@ def _steps(density: float) -> int:
     return round(math.log(max(density, 1e-300)) * SURPRISE_STEPS)
 
 
+@inner
+def _largest(row: Steps) -> int:
+    """The largest of zero and a row's values."""
+    largest = np.int16(0)
+    for x in range(row.size):
+        largest = max(largest, row[x])
+    return largest
+
+
 @kernel
 def foreground_pass(
     luma: Bytes,
     chroma: Bytes,
     surprise: Steps,
-    doubt: Bytes,
     first: Bytes,
     labels: Bytes,
     busy: Bytes,
@@ -102,50 +109,50 @@ def foreground_pass(
 ) -> None:
     """Set `ratio` to log(theta P_F / P_B), which is positive where equation 4 says foreground.
 
-    The ratio is held between `floor` and `ceiling`, less the pixel's doubt. A pixel with no
+    The ratio is held between `floor` and `ceiling`. A pixel with no
     foreground neighbours stays at or below zero unless it passed the `first` test, and one with no
     surprise is at the floor. `busy` says
     which rows have `labels`, and `hopeful` is set to which have a positive ratio.
     """
     height, width = luma.shape
     uniform = uniform_density(chroma)
-    alone = log_theta + _steps(uniform)
-    least = max(log_theta + _steps(flat_share * uniform), -32_000)
+    alone = np.int16(log_theta + _steps(uniform))
+    least = np.int16(max(log_theta + _steps(flat_share * uniform), -32_000))
     peak = kernels[0, 255] * kernels[1, 255] ** len(chroma)
     most = log_theta + _steps(max(mixed_density(peak, 1, flat_share, uniform), uniform))
     columns, counts = np.zeros(width + 2 * radius, np.uint8), np.zeros(width, np.int16)
     flags, words = flag_row(width)
     found = np.empty(flags.size, np.uint32)
-    per_doubt = np.int16(SURPRISE_STEPS // SCORE_STEPS)
     lowest, highest, zero = np.int16(floor), np.int16(ceiling), np.int16(0)
     for y in range(height):
-        out, surprises, doubts, passed = ratio[y], surprise[y], doubt[y], first[y]
-        for x in range(width):
-            value = min(np.int16(surprises[x] + alone), np.int16(highest - per_doubt * doubts[x]))
-            value = max(min(value, highest if passed[x] else zero), lowest)
-            out[x] = value if surprises[x] else lowest
-        if slide_down(labels, busy, y, radius, columns):
+        out, surprises, passed = ratio[y], surprise[y], first[y]
+        near = slide_down(labels, busy, y, radius, columns)
+        hopeful[y] = 0
+        if not _largest(surprises):
+            out[:] = lowest
+            continue
+        if near:
             count_neighbours(columns, labels[y], radius, counts)
-            for x in range(width):
-                top = np.int16(highest - per_doubt * doubts[x])
-                # Outside this range a bound decides the ratio, whatever P_F is.
-                certain = np.int16(surprises[x] + least) >= top
-                counted = (counts[x] > zero) & (surprises[x] > zero)
-                out[x] = max(top, lowest) if counted & certain else out[x]
-                flags[x] = counted & ~certain & (np.int16(surprises[x] + most) > lowest)
-            for x in found[: list_set(flags, words, found)]:
-                top, known = ceiling - per_doubt * doubts[x], surprises[x] + log_theta
-                short = np.uint64(min(max(known - top, 0) // SURPRISE_STEPS, DECAY.size - 1))
-                enough = counts[x] * DECAY[short] / (1 - flat_share)
-                total = neighbour_sum(luma, chroma, labels, y, np.int64(x), radius, kernels, enough)
-                if total < enough:
-                    density = mixed_density(total, counts[x], flat_share, uniform)
-                    top = min(top, known + _steps(density))
-                out[x] = max(top, floor)
-        best = zero
+        else:
+            counts[:] = 0
         for x in range(width):
-            best = max(best, out[x])
-        hopeful[y] = best > 0
+            mine, counted = surprises[x], counts[x] > zero
+            # With neighbours the ratio lies between `least` and `most`, and a bound may decide it.
+            value = min(np.int16(mine + (least if counted else alone)), highest)
+            value = value if counted | (passed[x] > 0) else min(value, zero)
+            out[x] = max(value, lowest) if mine else lowest
+            flags[x] = (
+                counted & (mine > zero) & (value < highest) & (np.int16(mine + most) > lowest)
+            )
+        for x in found[: list_set(flags, words, found)]:
+            top, known = ceiling, surprises[x] + log_theta
+            short = np.uint64(min(max(known - top, 0) // SURPRISE_STEPS, DECAY.size - 1))
+            enough = counts[x] * DECAY[short] / (1 - flat_share) if known >= top else np.inf
+            total = neighbour_sum(luma, chroma, labels, y, np.int64(x), radius, kernels, enough)
+            if total < enough:
+                top = min(top, known + _steps(mixed_density(total, counts[x], flat_share, uniform)))
+            out[x] = max(top, floor)
+        hopeful[y] = _largest(out) > 0
 
 
 @gufunc(

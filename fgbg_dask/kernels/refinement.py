@@ -8,10 +8,10 @@ import numpy as np
 
 from fgbg_dask.frames import Bytes, Flags, Frames
 from fgbg_dask.kernels.compile import gufunc
-from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Evidence
-from fgbg_dask.kernels.foreground import Floats, Steps, foreground_pass, gaussian_kernel
-from fgbg_dask.kernels.mrf import mrf_pass
-from fgbg_dask.kernels.rows import any_set
+from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Evidence, Steps
+from fgbg_dask.kernels.foreground import Floats, foreground_pass, gaussian_kernel
+from fgbg_dask.kernels.mrf import mrf_passes
+from fgbg_dask.kernels.rows import MAX_RADIUS, any_set, copy_row
 from fgbg_dask.settings import Detection
 
 # The robust refinement. One pixel's log ratio is held between these bounds, in nats, so that its
@@ -34,13 +34,14 @@ class Refinement:
     ceiling: int
     mrf_passes: int
     mrf_radius: int
-    coupling: float
+    gamma: float
+    framed: bool
 
     @classmethod
     def of(cls, settings: Detection, shape: tuple[int, int]) -> Self:
         robust, variance = settings.robust, settings.foreground_variance
         zoom = max(1.0, math.sqrt(math.prod(shape) / REFERENCE_PIXELS)) if robust else 1.0
-        mrf_radius = min(round(settings.mrf_size // 2 * zoom), 64)
+        mrf_radius = min(round(settings.mrf_size // 2 * zoom), MAX_RADIUS)
         gamma = settings.gamma * ((2 * mrf_radius + 1) ** 2 - 1) / (settings.mrf_size**2 - 1)
         chroma_variance = max(variance / 4, min(variance, 6))
         return cls(
@@ -53,7 +54,8 @@ class Refinement:
             ceiling=CEILING * SURPRISE_STEPS if robust else MAX_SURPRISE,
             mrf_passes=settings.mrf_passes,
             mrf_radius=mrf_radius,
-            coupling=SURPRISE_STEPS / gamma,
+            gamma=gamma,
+            framed=robust,
         )
 
     @property
@@ -78,15 +80,16 @@ class Refinement:
             self.ceiling,
             self.mrf_passes,
             self.mrf_radius,
-            self.coupling,
+            self.gamma,
+            self.framed,
             out.view(np.uint8),
         )
 
 
 @gufunc(
     "u1[:,::1], u1[:,:,::1], i2[:,::1], u1[:,::1], u1[:,::1],"
-    "i8, i8, f8[:,::1], f8, i8, i8, i8, i8, i8, f8, u1[:,::1]",
-    "(y,x),(c,v,u),(y,x),(y,x),(y,x),(),(),(k,d),(),(),(),(),(),(),()->(y,x)",
+    "i8, i8, f8[:,::1], f8, i8, i8, i8, i8, i8, f8, b1, u1[:,::1]",
+    "(y,x),(c,v,u),(y,x),(y,x),(y,x),(),(),(k,d),(),(),(),(),(),(),(),()->(y,x)",
 )
 def _refine(
     luma: Bytes,
@@ -101,33 +104,26 @@ def _refine(
     log_theta: int,
     floor: int,
     ceiling: int,
-    mrf_passes: int,
+    mrf_count: int,
     mrf_radius: int,
-    coupling: float,
-    out: Bytes,
+    gamma: float,
+    framed: bool,
+    labels: Bytes,
 ) -> None:
     height, width = luma.shape
-    busy, spare_busy = np.empty(height, np.uint8), np.empty(height, np.uint8)
-    # Passes alternate between two buffers, in the order that leaves the last result in `out`.
-    labels, spare = out, np.empty_like(out)
-    if mrf_passes % 2:
-        labels, spare = spare, labels
+    busy, hopeful = np.empty(height, np.uint8), np.empty(height, np.uint8)
     for y in range(height):
-        row, passed = labels[y], first[y]
-        for x in range(width):
-            row[x] = passed[x]
-        busy[y] = any_set(passed)
+        busy[y] = copy_row(first[y], labels[y])
     if not any_set(busy):
-        out[:] = 0
         return
 
-    ratio, hopeful = np.empty((height, width), np.int16), np.empty(height, np.uint8)
+    ratio = np.empty((height, width), np.int16)
     # Without foreground passes the MRF still needs a ratio: radius 0 gives that of a uniform P_F.
     radius = foreground_radius if foreground_passes else 0
-    for left in range(max(foreground_passes, min(mrf_passes, 1)) - 1, -1, -1):
-        least = 0 if left or not mrf_passes else floor  # only the MRF needs more than the sign
+    for left in range(max(foreground_passes, min(mrf_count, 1)) - 1, -1, -1):
+        least = 0 if left or not mrf_count else floor  # only the MRF needs more than the sign
         foreground_pass(
-            luma, chroma, surprise, doubt, first, labels, busy, radius, kernels,
+            luma, chroma, surprise, first, labels, busy, radius, kernels,
             flat_share, log_theta, least, ceiling, ratio, hopeful,
         )  # fmt: skip
         for y in range(height if foreground_passes else 0):
@@ -136,7 +132,4 @@ def _refine(
                 for x in range(width):
                     row[x] = ratios[x] > 0
             busy[y] = hopeful[y]
-
-    for _ in range(mrf_passes):
-        mrf_pass(ratio, hopeful, labels, busy, mrf_radius, coupling, spare, spare_busy)
-        labels, spare, busy, spare_busy = spare, labels, spare_busy, busy
+    mrf_passes(ratio, doubt, ceiling, hopeful, labels, busy, mrf_count, mrf_radius, gamma, framed)

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from fgbg_dask.frames import Bytes
 from fgbg_dask.kernels.compile import inner, kernel
 
+MAX_RADIUS = 31
+
 
 @inner
 def any_set(row: Bytes) -> bool:
@@ -13,6 +15,14 @@ def any_set(row: Bytes) -> bool:
     for x in range(row.size):
         seen = np.uint8(seen | row[x])
     return bool(seen)
+
+
+@inner
+def copy_row(source: Bytes, out: Bytes) -> bool:
+    """Copy a row, and return whether any of it is set."""
+    for x in range(source.size):
+        out[x] = source[x]
+    return any_set(source)
 
 
 @kernel
@@ -58,10 +68,19 @@ def slide_down(labels: Bytes, busy: Bytes, y: int, radius: int, columns: Bytes) 
 @inner
 def count_neighbours(columns: Bytes, centre: Bytes, radius: int, counts: NDArray[np.int16]) -> None:
     """Finish the sums of `slide_down` along the row, leaving each pixel itself out."""
-    first = columns[: counts.size]
-    for x in range(counts.size):
-        counts[x] = first[x] - centre[x]
-    for shift in range(1, 2 * radius, 2):
-        left, right = columns[shift:], columns[shift + 1 :]
+    a, b, c = columns, columns[1:], columns[2:]
+    if radius % 2:
         for x in range(counts.size):
-            counts[x] += left[x] + right[x]
+            counts[x] = np.int16(np.uint8(a[x] + b[x] + c[x]) - centre[x])
+    else:
+        for x in range(counts.size):
+            counts[x] = np.int16(a[x] - centre[x])
+    for shift in range(3 if radius % 2 else 1, 2 * radius, 4):  # four sums still fit a byte
+        a, b, c, d = (
+            columns[shift:],
+            columns[shift + 1 :],
+            columns[shift + 2 :],
+            columns[shift + 3 :],
+        )
+        for x in range(counts.size):
+            counts[x] += np.uint8(a[x] + b[x] + c[x] + d[x])

@@ -169,7 +169,6 @@ def _state(
     reference, light, thumbnails = in_light_of(background)
     kept = scene.background_cells(thumbnails, background, trust_last=empty_scene is not None)
 
-    points = samples.luma[:, :: grid.step, :: grid.step][members, None].astype(np.float32)
-    points = light(slice(count)).undo_thumbnails(points)[:, 0]
-    restless = scene.restlessness(points, kept[:count])
+    details = light(slice(count)).undo_thumbnails(grid.details(samples.luma)[members])
+    restless = scene.restlessness(details[:, 0], kept[:count])
     return State(members, reference, light, kept, restless, empty_scene)

@@ -16,13 +16,14 @@ from fgbg_dask.models.base import Fitted, Model, Window
 from fgbg_dask.models.survey import MAX_STATES, Glance, State, Survey
 
 BAND_QUADS = 4096  # fitted at a time, so that all their samples stay in cache
-R = dict(r0=3.0, rc=5.0, dmax=6.9)
+CALM_LEVELS = 2.0  # the restlessness at which doubt begins
+DOUBT_SLOPE, MAX_DOUBT = 5.0, 8.25  # nats per e-fold of restlessness, and in all
 
 
 class WindowModel(Model):
     @property
     def halo_pixels(self) -> int:
-        return fit.FIT_HALO + score.SCORE_HALO
+        return fit.FIT_HALO
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -113,8 +114,8 @@ def _even(frames: Frames) -> Frames:
 
 def _doubt(restless: Picture) -> Bytes:
     """In leaves and water outliers come in clusters, so it takes a larger patch to be an object."""
-    nats = R["rc"] * np.log(np.maximum(restless / R["r0"], 1))
-    return (np.minimum(nats, R["dmax"]) * SCORE_STEPS).astype(np.uint8)
+    nats = DOUBT_SLOPE * np.log(np.maximum(restless / CALM_LEVELS, 1))
+    return (np.minimum(nats, MAX_DOUBT) * SCORE_STEPS).astype(np.uint8)
 
 
 def _fit_state(

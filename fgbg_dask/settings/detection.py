@@ -83,9 +83,9 @@ class Detection(Validated):
     foreground_variance: float = Field(
         64, ge=0.25, le=10_000, description="Of the foreground model's kernel."
     )
-    mrf_passes: Passes = Field(5, description="Passes of the Markov random field.")
+    mrf_passes: Passes = Field(6, description="Passes of the Markov random field.")
     mrf_size: Size = Field(9, description="Side of the Markov neighbourhood.")
-    gamma: float = Field(6.5, ge=0.05, description="Markov temperature: lower smooths more.")
+    gamma: float = Field(5.5, ge=0.05, description="Markov temperature: lower smooths more.")
     robust: bool = Field(
         True, description="Bound one pixel's evidence, and widen the Markov field above 720p."
     )

@@ -21,7 +21,12 @@ SHARPNESS = 256  # a bandwidth h is stored as the whole number nearest to SHARPN
 NAT = 512  # d^2 / 2 is held in this many steps: the square of d in sixteenths of a bandwidth
 LOG_COUNTS = np.array([-99, *map(math.log, range(1, SLOTS + 1))], np.float32)
 FIT_HALO = 2  # pixels
-Q = dict(fy=2.5, fm=0.035, ky=0.3, fc=2.0, kc=0.6, ff=14, fk=5, fo=4)
+
+# A bandwidth in levels is the root sum of squares of a floor and a share of the mean change between
+# samples. Luma adds a share of its brightness, with which light, shadows and reflections all scale.
+LUMA_FLOOR, LUMA_PER_CHANGE, LUMA_PER_LEVEL = 2.5, 0.3, 0.035
+CHROMA_FLOOR, CHROMA_PER_CHANGE = 2.0, 0.6
+SMALL_OBJECT = 14  # levels from the median, plus several times the usual change
 
 
 class Density(NamedTuple):
@@ -150,7 +155,7 @@ def clean(quads: Bytes, kept: Flags, restless: Picture) -> Picture:
         return mask.reshape(len(mask), -1).view(np.uint8)
 
     change = _fill(flat, flags(kept))
-    tolerance = np.maximum(Q["ff"] + Q["fo"] * change, Q["fk"] * restless.ravel())
+    tolerance = np.maximum(SMALL_OBJECT + 4 * change, 7 * restless.ravel())
     votes = _outliers(flat, flags(kept), np.minimum(tolerance, 255).astype(np.uint8))
     fewer = kept & ~grow(votes.reshape(kept.shape) >= 3, 1)
     kept = fewer | kept & ~fewer.any(axis=0)
@@ -219,11 +224,10 @@ def fit_rows(
 
     luma, chroma = slice(LUMA_PLANES), slice(LUMA_PLANES, None)
     change = change[:, rows].reshape(planes, -1)
-    # Changes of light, shadows and reflections all scale with brightness, so the floor does too.
-    floor = Q["fy"] ** 2 + (Q["fm"] * mean[luma].mean(axis=0, dtype=np.float32)) ** 2
+    floor = LUMA_FLOOR**2 + (LUMA_PER_LEVEL * mean[luma].mean(axis=0, dtype=np.float32)) ** 2
     squared = [
-        floor + (Q["ky"] * change[luma].mean(axis=0)) ** 2,
-        Q["fc"] ** 2 + (Q["kc"] / 2 * change[chroma].sum(axis=0)) ** 2,
+        floor + (LUMA_PER_CHANGE * change[luma].mean(axis=0)) ** 2,
+        CHROMA_FLOOR**2 + (CHROMA_PER_CHANGE / 2 * change[chroma].sum(axis=0)) ** 2,
     ]
     sharpness = np.maximum(np.rint(SHARPNESS / np.sqrt(squared)), 8)
     out.sharpness[:, here] = sharpness.reshape(2, -1, columns)

@@ -14,6 +14,7 @@ Picture = NDArray[np.float32]
 Cells = NDArray[np.uint32]
 
 CELLS = 6000
+DETAIL_PIXELS = 4
 PROBE_SPACING = 3  # cells: the probe is the middle one of each square of this side
 
 
@@ -27,18 +28,17 @@ class Grid:
     def of(cls, shape: tuple[int, int]) -> Self:
         return cls(2 * max(1, round(math.sqrt(math.prod(shape) / CELLS) / 2)))
 
-    def thumbnails(self, frames: Frames, every: int = 1) -> Picture:
-        """(time, channel, row, column): the mean of each cell, or of one in `every` each way."""
-        chroma = frames.chroma_planes
-        cells = [-(-size // (self.step * every)) for size in frames.shape]
-        out = np.empty((len(frames), 1 + chroma.shape[1], *cells), np.float32)
-        _box_means(frames.luma[:, None], self.step * every, self.step, out, 0)
-        _box_means(chroma, self.step // 2 * every, self.step // 2, out, 1)
-        return out
+    def thumbnails(self, frames: Frames) -> Picture:
+        """(time, channel, row, column): the mean of each cell."""
+        return _means(frames, self.step, self.step)
 
     def probes(self, frames: Frames) -> Picture:
         """The cells on which light is measured."""
-        return self.thumbnails(frames, PROBE_SPACING)
+        return _means(frames, self.step * PROBE_SPACING, self.step)
+
+    def details(self, luma: Bytes) -> Picture:
+        """The middle of each cell: large enough to average out noise, too small to blur leaves."""
+        return _means(Frames(luma), self.step, min(self.step, DETAIL_PIXELS))
 
     def probe_cells(self, pixels: slice) -> Cells:
         """The probe of each 2x2 quad along one side of a tile."""
@@ -55,6 +55,15 @@ def probes_of(thumbnails: Picture) -> Picture:
         places = np.arange(0, thumbnails.shape[axis], PROBE_SPACING) + PROBE_SPACING // 2
         thumbnails = thumbnails.take(places, axis, mode="clip")
     return thumbnails
+
+
+def _means(frames: Frames, step: int, box: int) -> Picture:
+    chroma = frames.chroma_planes
+    cells = [-(-size // step) for size in frames.shape]
+    out = np.empty((len(frames), 1 + chroma.shape[1], *cells), np.float32)
+    _box_means(frames.luma[:, None], step, box, out, 0)
+    _box_means(chroma, step // 2, box // 2, out, 1)
+    return out
 
 
 @kernel

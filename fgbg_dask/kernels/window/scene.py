@@ -22,7 +22,7 @@ DIFFERS = 7 * LEVEL  # from the background, so that the cell may belong to an ob
 STANDS_OUT = 10 * LEVEL  # beyond all nearby background, so that the cell suggests an object
 SWAY = 3  # cells: how far leaves, water and a shaking camera move the background
 GHOST = 0.8  # an outline this much weaker than the background's shows that the object has left
-P = dict(sk=2.0, sb=10, share=4, rs=0.0, ek=16, wk=2.5, dil=2)
+CALM = 3 * LEVEL  # the most noise in a place that is not restless
 
 
 def weighted(pictures: Picture) -> Thumbnails:
@@ -72,6 +72,24 @@ def _recurrence(flat: Thumbnails, stride: int) -> Picture:
                 first[i] += match
                 second[i] += match
     return scores
+
+
+@kernel
+def _novelty(flat: Thumbnails) -> Thumbnails:
+    """Each cell's distance from its nearest match in a sample that is not close in time."""
+    count, channels, size = flat.shape
+    nearest, apart = np.full((count, size), 4000, np.int16), np.empty(size, np.int16)
+    for later in range(count):
+        for earlier in range(later - count // 16):
+            apart[:] = 0
+            for channel in range(channels):
+                a, b = flat[later, channel], flat[earlier, channel]
+                for i in range(size):
+                    apart[i] += np.int16(abs(np.int16(a[i] - b[i])))
+            first, second = nearest[later], nearest[earlier]
+            for i in range(size):
+                first[i], second[i] = min(first[i], apart[i]), min(second[i], apart[i])
+    return nearest
 
 
 def recurring_background(thumbnails: Thumbnails) -> Thumbnails:
@@ -142,26 +160,48 @@ def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails
     return background
 
 
+def _stands_out(thumbnails: Thumbnails, background: Thumbnails, noise: Picture) -> Flags:
+    """Patches of colours that the nearby background lacks.
+
+    A restless background shows its neighbours' colours, and there only a solid patch counts.
+    """
+    reach = np.minimum(16 * blur(noise, SWAY), 4000).astype(np.int16)
+    low = np.maximum(shrink(background, SWAY), background - reach)
+    high = np.minimum(grow(background, SWAY), background + reach)
+    unrest = blur(noise, 3 * SWAY + 1)
+    limit = np.maximum(STANDS_OUT, unrest).astype(np.int16)
+    beyond = distance(thumbnails, np.clip(thumbnails, low, high)) > limit
+    needed = np.clip(4 + (unrest - CALM) / 2, 4, 12).astype(np.uint8)
+    return around(beyond.view(np.uint8), PATCH, np.add) >= needed
+
+
+def _seen_once(thumbnails: Thumbnails) -> Flags:
+    """Cells unlike all other samples, beyond what is usual there and in the rest of their sample.
+
+    Leaves and waves repeat themselves, so this finds the objects that pass in front of them.
+    """
+    count, channels, rows, columns = thumbnails.shape
+    novelty = _novelty(thumbnails.reshape(count, channels, -1)).reshape(count, rows, columns)
+    usual = blur(_kth(novelty, count // 2), SWAY)
+    gust = np.median(novelty[:, ::3, ::3] / (usual[::3, ::3] + 1), axis=(1, 2), keepdims=True)
+    return novelty > np.maximum(5 * LEVEL, 2.5 * usual * np.maximum(gust, 1) ** 2)
+
+
 def background_cells(thumbnails: Thumbnails, background: Thumbnails, *, trust_last: bool) -> Flags:
     """(sample, row, column): where no object is. Every cell keeps at least one sample.
 
-    A restless background shows its neighbours' colours, so an object must stand out from those.
     With `trust_last`, the background is the last sample, and perhaps the only view of a place.
     """
     apart = distance(thumbnails, background)
     noise = _noise(apart)
     if trust_last:  # an object that never leaves is far from the background, yet is not noise
         noise = np.minimum(noise, _noise(distance(thumbnails[1:], thumbnails[:-1])))
-    reach = np.minimum(P["ek"] * blur(noise, SWAY), 4000).astype(np.int16)
-    low = np.maximum(shrink(background, SWAY), background - reach)
-    high = np.minimum(grow(background, SWAY), background + reach)
-    beyond = distance(thumbnails, np.clip(thumbnails, low, high))
-    differs = apart > np.maximum(DIFFERS, P["wk"] * noise).astype(np.int16)
-    wide = blur(noise, P["sb"])
-    stands_out = differs & (beyond > np.maximum(STANDS_OUT, P["sk"] * wide).astype(np.int16))
-    need = np.minimum(P["share"] + P["rs"] * np.maximum(wide / LEVEL - 3, 0), 15).astype(np.uint8)
-    solid = around(stands_out.view(np.uint8), 2, np.add) >= need
-    objects = grow(shrink(grow(grow(solid, 2) & differs, 2), 2), P["dil"])
+    novel = _seen_once(thumbnails)
+    cores = _stands_out(thumbnails, background, noise)
+    cores |= around(novel.view(np.uint8), PATCH, np.add) > (2 * PATCH + 1) ** 2 // 2
+    differs = novel | (apart > np.maximum(DIFFERS, 2.25 * noise).astype(np.int16))
+    # From its cores an object takes in the cells that merely differ, its holes, and a margin.
+    objects = grow(shrink(grow(grow(cores, PATCH) & differs, PATCH), PATCH), PATCH)
     if trust_last:
         objects[-1] = False
         return ~objects

@@ -22,8 +22,8 @@ from fgbg_dask.kernels.window.grids import Cells, Picture
 from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE, NEUTRAL
 
 QUIET = 2.0  # nats of excess, below which a pixel counts as certain background
+FAR = 20.0  # nats: beyond this, every sample is taken to be as near as the nearest
 MAX_EXCESS = 48 * SURPRISE_STEPS
-SCORE_HALO = 2  # pixels: the shadow test looks at the next pixel
 
 FARTHEST = 144  # sixteenths of a bandwidth: three channels of this still fit 16 bits
 WHOLE = 1024  # a kernel's weight at the nearest sample
@@ -34,6 +34,7 @@ LOG_WIDTH = np.log(math.sqrt(2 * math.pi) * SHARPNESS / np.arange(256).clip(1)).
 
 DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.75  # as shares of the background's luma
 SHADOW_EXCESS = 2.0  # nats
+SHADOW_SMOOTHNESS = 22  # a shadow keeps the texture to about one part in this many
 
 
 BATCH = 32  # quads measured at a time
@@ -41,15 +42,15 @@ BATCH = 32  # quads measured at a time
 Squares = NDArray[np.uint16]
 
 
-class _Work(NamedTuple):
-    """Room for a batch of quads."""
+class _Batch(NamedTuple):
+    """Room for the quads that are measured together."""
 
     colour: Squares
     """(SLOTS,): the chroma's share of one quad's d^2 / 2."""
     squares: Squares
-    """(pixel, SLOTS): d^2 / 2 to each sample."""
-    pixels: NDArray[np.uint32]
-    """(pixel, 5): y, x, the least of its squares, and the sharpness of luma and of chroma."""
+    """(quad, LUMA_PLANES * SLOTS): d^2 / 2 from each pixel to each of its samples."""
+    notes: NDArray[np.uint32]
+    """(quad, 7): each pixel's least square, then u and the sharpness of luma and of chroma."""
 
 
 @cache
@@ -107,38 +108,29 @@ def _log_sum(squares: Squares, nearest: int) -> float:
 
 @inner
 def _shadow_excess(
-    luma: Bytes, chroma: Bytes, centre: Bytes, y: int, x: int, sharpness: int
+    luma: Bytes, chroma: Bytes, centre: Bytes, v: int, u: int, sharpness: int
 ) -> float:
-    """The excess of a pixel as the background in shadow: darker, with its hue and its texture.
+    """The excess of a quad as the background in shadow: darker, with its hue and its texture.
 
     A deep shadow must show the texture more clearly than a plain dark object would.
     """
-    one = np.uint32(1)
-    v, u, phase = y >> one, x >> one, np.uint32(2 * (y & one) + (x & one))
-    level, usual = np.float32(luma[y, x] + 4), np.float32(centre[phase, v, u] + 4)
-    if not np.float32(DEEPEST_SHADOW) * usual <= level < usual:
+    y, x, one, lift = v + v, u + u, np.uint64(1), np.float32(4)
+    seen = luma[y, x], luma[y, x + one], luma[y + one, x], luma[y + one, x + one]
+    usual = centre[0, v, u], centre[1, v, u], centre[2, v, u], centre[3, v, u]
+    level = np.float32(seen[0] + seen[1] + seen[2] + seen[3]) / 4 + lift
+    expected = np.float32(usual[0] + usual[1] + usual[2] + usual[3]) / 4 + lift
+    if not DEEPEST_SHADOW * expected <= level < expected:
         return np.inf
-    share, excess = level / usual, SHADOW_EXCESS
+    share, excess = level / expected, SHADOW_EXCESS
     for plane in range(len(chroma)):
         tint = chroma[plane, v, u] - NEUTRAL - share * (centre[LUMA_PLANES + plane, v, u] - NEUTRAL)
         excess += (tint * sharpness * (0.5 / SHARPNESS)) ** 2 / 2
-    if excess > 12:
+    a, b = seen[0] - share * usual[0], seen[1] - share * usual[1]
+    c, d = seen[2] - share * usual[2], seen[3] - share * usual[3]
+    misfit = max(a, b, c, d) - min(a, b, c, d)
+    if share < SOFT_SHADOW and misfit >= 0.5 * share * (max(usual) - min(usual)):
         return np.inf
-    low = high = np.float32(0)
-    darkest = brightest = level
-    bottom, right = luma.shape[0] - 1, luma.shape[1] - 1
-    for down in (-1, 0, 1):
-        row = np.uint32(min(max(y + down, 0), bottom))
-        for across in (-1, 0, 1):
-            column = np.uint32(min(max(x + across, 0), right))
-            phase = np.uint32(2 * (row & one) + (column & one))
-            shaded = share * np.float32(centre[phase, row >> one, column >> one] + 4)
-            misfit = np.float32(luma[row, column] + 4) - shaded
-            low, high = min(low, misfit), max(high, misfit)
-            darkest, brightest = min(darkest, shaded), max(brightest, shaded)
-    if share < SOFT_SHADOW and high - low >= 0.8 * (brightest - darkest):
-        return np.inf
-    return excess + (10 * (high - low) / level) ** 2 / 2
+    return excess + (SHADOW_SMOOTHNESS * misfit / level) ** 2 / 2
 
 
 @inner
@@ -170,9 +162,8 @@ def _narrowed(sharpness: int, factor: float) -> int:
 @inner
 def _is_clipped(value: int, raw: int, expected: int) -> bool:
     """Whether a change of gain took the expected level beyond what the camera records."""
-    if raw >= CLIPPED_WHITE and value < raw:
-        return value <= expected
-    return raw <= CLIPPED_BLACK and raw < value and expected <= value
+    burnt = (raw >= CLIPPED_WHITE) & (value < raw) & (value <= expected)
+    return burnt | (raw <= CLIPPED_BLACK) & (value > raw) & (value >= expected)
 
 
 @gufunc(
@@ -200,13 +191,13 @@ def _score(
     surprise: NDArray[np.int16],
     doubt: Bytes,
 ) -> None:
-    density = Density(samples, sharpness, centre, room)
+    density, out = Density(samples, sharpness, centre, room), Evidence(score, surprise, doubt)
     flags, words = flag_row(columns.size)
     found, from_centre = np.empty(flags.size, np.uint32), np.empty(columns.size, np.uint16)
-    work = _Work(
+    batch = _Batch(
         np.zeros(SLOTS, np.uint16),
-        np.empty((LUMA_PLANES * BATCH + 1, SLOTS), np.uint16),
-        np.empty((LUMA_PLANES * BATCH + 1, 5), np.uint32),
+        np.empty((BATCH, LUMA_PLANES * SLOTS), np.uint16),
+        np.empty((BATCH, LUMA_PLANES + 3), np.uint32),
     )
     for v in range(rows.size):
         for y in (2 * v, 2 * v + 1):
@@ -220,22 +211,8 @@ def _score(
         unusual = found[: list_set(flags, words, found)]
         for start in range(0, unusual.size, BATCH):
             quads, factors = unusual[start : start + BATCH], narrowing[:, rows[v]]
-            count = _measure(luma, chroma, density, factors, columns, v, quads, quiet, work)
-            for i in range(count):
-                y, x, nearest = work.pixels[i, 0], work.pixels[i, 1], work.pixels[i, 2]
-                luma_sharpness, chroma_sharpness = work.pixels[i, 3], work.pixels[i, 4]
-                excess = nearest / NAT - _log_sum(work.squares[i], np.uint16(nearest))
-                if excess > SHADOW_EXCESS:
-                    excess = min(
-                        excess, _shadow_excess(luma, chroma, centre, y, x, chroma_sharpness)
-                    )
-                if _is_clipped(luma[y, x], raw[y, x], centre[2 * (y & 1) + (x & 1), v, x >> 1]):
-                    excess = min(excess, 0)
-                if excess > quiet:
-                    widths = LOG_WIDTH[luma_sharpness] + len(chroma) * LOG_WIDTH[chroma_sharpness]
-                    score[y, x] = scores[min(max(int(excess * SURPRISE_STEPS), 0), MAX_EXCESS)]
-                    surprise[y, x] = (excess + LOG_SLOTS + widths) * SURPRISE_STEPS + 0.5
-                    doubt[y, x] = doubts[v, x >> 1]
+            count = _measure(luma, chroma, density, factors, columns, v, quads, quiet, batch)
+            _weigh(raw, luma, chroma, centre, doubts, scores, v, quiet, batch, count, out)
 
 
 @inner
@@ -248,37 +225,74 @@ def _measure(
     v: int,
     quads: Cells,
     quiet: float,
-    work: _Work,
+    batch: _Batch,
 ) -> int:
-    """List in `work` the pixels of some quads that no single sample makes quiet, and count them.
+    """List in `batch` the quads with a pixel that no single sample makes quiet, and count them.
 
     Nothing here branches on a distance, so the samples of several quads are fetched at once.
     """
-    colour, squares, pixels = work
+    colour = batch.colour
     count, row, limit = np.uint64(0), np.uint64(v), int(max(quiet * NAT, -1))
     for u in quads:
-        slots, column = density.samples[row, u], columns[u]
-        luma_sharpness = _narrowed(density.sharpness[0, row, u], narrowing[0, column])
-        chroma_sharpness = _narrowed(density.sharpness[1, row, u], narrowing[1, column])
+        slots, squares, notes = density.samples[row, u], batch.squares[count], batch.notes[count]
+        luma_sharpness = _narrowed(density.sharpness[0, row, u], narrowing[0, columns[u]])
+        chroma_sharpness = _narrowed(density.sharpness[1, row, u], narrowing[1, columns[u]])
         if len(chroma):
             blue, red = chroma[0, row, u], chroma[1, row, u]
             for slot in range(SLOTS):
                 bluer = _squared(_apart(blue, slots[4 * SLOTS + slot]) * chroma_sharpness)
                 redder = _squared(_apart(red, slots[5 * SLOTS + slot]) * chroma_sharpness)
                 colour[slot] = bluer + redder
+        worst = np.uint16(0)
         for plane in range(LUMA_PLANES):
-            y, x = np.uint64(2 * v + (plane >> 1)), np.uint64(2 * u + (plane & 1))
-            value = luma[y, x]
-            nearest, out = np.uint16(0xFFFF), squares[count]
+            value = luma[np.uint64(2 * v + (plane >> 1)), np.uint64(2 * u + (plane & 1))]
+            nearest = np.uint16(0xFFFF)
             for slot in range(SLOTS):
-                apart = _apart(value, slots[np.uint64(plane * SLOTS + slot)])
-                out[slot] = square = np.uint16(_squared(apart * luma_sharpness) + colour[slot])
-                nearest = min(nearest, square)
-            pixel = pixels[count]
-            pixel[0], pixel[1], pixel[2] = y, x, nearest
-            pixel[3], pixel[4] = luma_sharpness, chroma_sharpness
-            count += np.uint64(nearest > limit)
+                place = np.uint64(plane * SLOTS + slot)
+                square = _squared(_apart(value, slots[place]) * luma_sharpness) + colour[slot]
+                squares[place] = square
+                nearest = min(nearest, np.uint16(square))
+            notes[plane], worst = nearest, max(worst, nearest)
+        notes[4], notes[5], notes[6] = u, luma_sharpness, chroma_sharpness
+        count += np.uint64(worst > limit)
     return np.int64(count)
+
+
+@inner
+def _weigh(
+    raw: Bytes,
+    luma: Bytes,
+    chroma: Bytes,
+    centre: Bytes,
+    doubts: Bytes,
+    scores: Bytes,
+    v: int,
+    quiet: float,
+    batch: _Batch,
+    count: int,
+    out: Evidence,
+) -> None:
+    """Write the evidence of the quads that `_measure` listed."""
+    row = np.uint64(v)
+    for i in range(count):
+        squares, notes = batch.squares[i], batch.notes[i]
+        u = np.uint64(notes[4])
+        shadow = _shadow_excess(luma, chroma, centre, row, u, notes[6])
+        log_total = LOG_SLOTS + LOG_WIDTH[notes[5]] + len(chroma) * LOG_WIDTH[notes[6]]
+        for plane in range(LUMA_PLANES):
+            y, x = np.uint64(2 * v + (plane >> 1)), np.uint64(2 * notes[4] + (plane & 1))
+            excess = notes[plane] / NAT - LOG_SLOTS
+            if excess < FAR:
+                excess = notes[plane] / NAT - _log_sum(
+                    squares[plane * SLOTS :], np.uint16(notes[plane])
+                )
+            clipped = _is_clipped(luma[y, x], raw[y, x], centre[plane, row, u])
+            excess = min(excess, 0.0 if clipped else shadow)
+            counted = excess > quiet
+            step = np.uint32(min(max(int(excess * SURPRISE_STEPS), 0), MAX_EXCESS))
+            out.score[y, x] = scores[step] * counted
+            out.surprise[y, x] = int((excess + log_total) * SURPRISE_STEPS + 0.5) * counted
+            out.doubt[y, x] = doubts[row, u] * counted
 
 
 def score_frames(
