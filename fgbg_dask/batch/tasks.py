@@ -122,17 +122,18 @@ class Labeller(Protocol):
 
 
 @dataclass(frozen=True)
-class DetectorMemory:
-    """Gives the bytes that a detector needs. Asking a worker spares the client loading numba."""
+class DetectorNeeds:
+    """Gives a detector's bytes, and if its kernels are compiled. The client never loads numba."""
 
     settings: Settings
     shape: tuple[int, int]
     colour: bool
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self) -> Iterator[tuple[int, bool]]:
         from fgbg_dask.graph.detector import memory_bytes
+        from fgbg_dask.kernels.compile import is_compiled
 
-        yield memory_bytes(self.settings, self.shape, colour=self.colour)
+        yield memory_bytes(self.settings, self.shape, colour=self.colour), is_compiled()
 
 
 def new_detector(*arguments: Any) -> Labeller:

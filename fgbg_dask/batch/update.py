@@ -41,6 +41,8 @@ def update(job: Job, workers: Workers, *, show: bool = False, dry_run: bool = Fa
             public(f"{job.output} cannot be written: {error}\n")
             + "Nothing is lost: put that right, and the same command carries on."
         ) from None
+    if job.ingested:
+        outcome.problems |= {e.name: e.reason for e in job.ingested[1].files if e.late}
     outcome.seconds = time.monotonic() - started
     return outcome
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,8 +20,8 @@ from fgbg_dask.batch.plan import Plan, make_plan
 from fgbg_dask.batch.progress import progress
 from fgbg_dask.batch.scene import empty_scene, scene_picture, scene_rows
 from fgbg_dask.batch.split import Estimate, estimate
-from fgbg_dask.batch.tasks import Copier, DetectorMemory, Labeller, new_detector
-from fgbg_dask.batch.workers import Workers
+from fgbg_dask.batch.tasks import Copier, DetectorNeeds, Labeller, new_detector
+from fgbg_dask.batch.workers import Died, Workers
 from fgbg_dask.batch.writer import Writer, pending_frames
 from fgbg_dask.errors import InputError, StoreError
 from fgbg_dask.regions import ignored_pixels
@@ -146,9 +147,12 @@ class Work:
         settings, geometry = plan.settings, plan.timeline.geometry
         if not isinstance(settings, Settings):
             return 0
-        task = DetectorMemory(settings, geometry.shape, settings.colour and geometry.colour)
-        answers = [part for _, part in self.workers.stream([task])]
-        return answers[0] if isinstance(answers[0], int) else next(iter(task))
+        task = DetectorNeeds(settings, geometry.shape, settings.colour and geometry.colour)
+        (_, answer), *_ = self.workers.stream([task])
+        size, compiled = next(iter(task)) if isinstance(answer, Died) else answer
+        if self.show and self.lease and not compiled:
+            print("Compiling the kernels. Only the first run waits for this.", file=sys.stderr)
+        return size
 
     def _labeller(self, plan: Plan, pixels: Pixels) -> Callable[[], Labeller]:
         """How each task makes its own. Bad regions and pictures show here, before any writing."""

@@ -20,6 +20,16 @@ from fgbg_dask.video.sources import Source
 __all__ = ["Geometry", "Timeline", "build_timeline"]
 
 _PAUSE_NANOS = 60 * NANOS  # A file that shows one frame for longer has a gap in it.
+_COLUMNS = {
+    "time": "i8",
+    "source": "i4",
+    "source_frame": "i8",
+    "source_seconds": "f8",
+    "duration": "f8",
+    "key": "?",
+    "recording": "i4",
+    "lost": "?",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,43 +89,57 @@ def build_timeline(
     if geometry is None and not any(index.readable for index in indexes):
         raise unreadable(sources, indexes)
     files, skipped = place(sources, indexes, settings)
-    frames = np.concatenate([file.index.frames for file in files])
-    counts = np.array([len(file.index) for file in files])
-    firsts = counts.cumsum() - counts
-    source = np.repeat(np.arange(len(files), dtype=np.int32), counts)
-    number = np.arange(len(frames)) - firsts[source]
-    within = np.round(number * (NANOS / settings.fps)) if settings.fps else frames["nanos"]
-    within = within.astype(np.int64)
-    start, earliest, step, opens = np.array(list(_join(files, settings, breaks)), np.int64).T
-
-    # A file that overlaps the one before keeps all its frames, at double speed until it is on time.
-    paced = np.round(within * np.array([file.pace for file in files])[source]).astype(np.int64)
-    time = rising(np.maximum(start[source] + paced, earliest[source] + paced // 2), 1)
-    duration = np.diff(time, append=0)
-    duration[firsts + counts - 1] = step
-    paused = duration > np.maximum(_PAUSE_NANOS, 10 * step[source])
-    duration[paused] = step[source[paused]]
-    opening = np.r_[False, paused[:-1]]
-    opening[firsts] = opens
-    recording = (opening.cumsum() - 1).astype(np.int32)
-
-    kept = np.arange(len(time)) - np.flatnonzero(opening)[recording]
-    kept = np.flatnonzero(kept % settings.stride == 0)
+    # Filled a file at a time: a day has millions of rows, and whole-day temporaries add up.
+    room, count = sum(len(file.index) for file in files), 0
+    columns = {name: np.empty(room, dtype) for name, dtype in _COLUMNS.items()}
+    for rows in _rows(files, settings, breaks):
+        for name, values in rows.items():
+            columns[name][count : count + len(values)] = values
+        count += len(rows["time"])
+    columns["time"] = columns["time"].view("m8[ns]" if files[0].start is None else "M8[ns]")
     return Timeline(
         [file.source for file in files],
         [file.index for file in files],
         [file.clock for file in files],
         skipped,
         geometry or _geometry([*(file.index for file in files), *indexes], settings),
-        time[kept].view("m8[ns]" if files[0].start is None else "M8[ns]"),
-        source[kept],
-        number[kept],
-        within[kept] / NANOS,
-        duration[kept] * settings.stride / NANOS,
-        np.diff(frames["key"].cumsum()[kept], prepend=0) > 0,
-        recording[kept],
-        frames["packet"][kept] == LOST,
+        **{name: column[:count] for name, column in columns.items()},
     )
+
+
+def _rows(
+    files: list[Placed], settings: Reading, breaks: Collection[str]
+) -> Iterator[dict[str, NDArray[Any]]]:
+    """Each file's part of the columns."""
+    free, recordings, since_opening, unkept_keys = np.iinfo(np.int64).min, 0, 0, 0
+    for source, (start, earliest, step, opens) in enumerate(_join(files, settings, breaks)):
+        frames = files[source].index.frames
+        number = np.arange(len(frames))
+        within = np.round(number * (NANOS / settings.fps)) if settings.fps else frames["nanos"]
+
+        # A file that overlaps the one before keeps its frames, at double speed until it is on time.
+        paced = np.round(within * files[source].pace).astype(np.int64)
+        time = rising(np.maximum(start + paced, earliest + paced // 2).clip(free), 1)
+        duration = np.diff(time, append=time[-1] + step)
+        paused = duration > max(_PAUSE_NANOS, 10 * step)
+        duration[paused] = step
+        opening = np.append(bool(opens), paused[:-1])
+        recording = recordings + opening.cumsum() - 1
+
+        since = number - np.maximum.accumulate(np.where(opening, number, -since_opening))
+        kept, keys = np.flatnonzero(since % settings.stride == 0), frames["key"].cumsum()
+        yield {
+            "time": time[kept],
+            "source": np.full(len(kept), source),
+            "source_frame": kept,
+            "source_seconds": within[kept] / NANOS,
+            "duration": duration[kept] * settings.stride / NANOS,
+            "key": np.diff(keys[kept], prepend=-unkept_keys) > 0,
+            "recording": recording[kept],
+            "lost": frames["packet"][kept] == LOST,
+        }
+        free, recordings, since_opening = time[-1] + 1, recording[-1] + 1, since[-1] + 1
+        unkept_keys = keys[-1] - (keys[kept[-1]] if len(kept) else -unkept_keys)
 
 
 def unreadable(sources: Sequence[Source], indexes: Sequence[FileIndex]) -> InputError:
