@@ -68,17 +68,22 @@ def _window_samples(clock: Seconds, keys: Indices, begin: float, span: float) ->
         wanted = spacing * np.arange(round(low / spacing), int(high / spacing) + 1)[:SAMPLES]
     else:
         wanted, spacing = np.linspace(low, high, SAMPLES, retstep=True)
-    if len(keys):
-        places = _frames_at(clock, wanted)
-        after = np.searchsorted(keys, places, "right")
-        behind = wanted - clock[keys[np.maximum(after - 1, 0)]]
-        ahead = clock[keys[np.minimum(after, len(keys) - 1)]] - wanted
-        nearest = np.where(np.abs(behind) <= np.abs(ahead), -behind, ahead)
-        # With no key frame near, the frames soon after one cost little and still differ from it.
-        soon = KEY_STEP_SECONDS * np.round(behind / spacing) - behind
-        far = np.where(long & (soon < 0) & (behind <= KEY_REACH_SECONDS), soon, 0)
-        wanted = wanted + np.where(np.abs(nearest) <= spacing / 2, nearest, far)
-    return np.unique(_frames_at(clock, wanted))
+    if not len(keys):
+        return np.unique(_frames_at(clock, wanted))
+    places = _frames_at(clock, wanted)
+    after = np.searchsorted(keys, places, "right")
+    earlier, later = keys[np.maximum(after - 1, 0)], keys[np.minimum(after, len(keys) - 1)]
+    behind = wanted - clock[earlier]
+    nearest = np.where(np.abs(behind) <= np.abs(clock[later] - wanted), earlier, later)
+    if long:  # with no key frame near, the frames soon after one cost little, and differ from it
+        rank = np.round(behind / spacing).astype(np.int64)
+        soon = np.maximum(
+            _frames_at(clock, clock[earlier] + KEY_STEP_SECONDS * rank), earlier + rank
+        )
+        places = np.where(
+            (rank > 0) & (behind <= KEY_REACH_SECONDS), np.minimum(soon, places), places
+        )
+    return np.unique(np.where(np.abs(clock[nearest] - wanted) <= spacing / 2, nearest, places))
 
 
 def _frames_at(clock: Seconds, times: Seconds) -> Indices:

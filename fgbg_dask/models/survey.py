@@ -10,7 +10,7 @@ from fgbg_dask.kernels.squares import blur, grow
 from fgbg_dask.kernels.window import scene
 from fgbg_dask.kernels.window.clock import Clock, find_clocks
 from fgbg_dask.kernels.window.grids import Grid, Picture, probes_of
-from fgbg_dask.kernels.window.light import CHANGED, Light, unclipped
+from fgbg_dask.kernels.window.light import CHANGED, RELIT_SHARE, Light, unclipped
 
 MAX_STATES = 3
 OFFSET_LIMIT = 20  # levels: a larger offset hints at another tone curve, which no gain undoes
@@ -50,6 +50,7 @@ class Glance(NamedTuple):
         light = self.light
         # Undoing a low gain amplifies the noise.
         narrowing = np.minimum(light.gain * np.float32(1.25), 1)[:, None].repeat(2, axis=1)
+        narrowing[:, 1] /= 1 + np.abs(light.gain - 1)  # and how colours follow it is less certain
         if light.relit.any():
             misfit = grow(blur(np.abs(light.residual[light.relit]), 1), 1)
             misfit[grow(blur(light.edges[light.relit], 1) < -0.25, 1)] = 0  # objects, not light
@@ -82,8 +83,10 @@ class Survey:
         """The lighting of whole frames, and whether it differs from that of the sample before."""
         glance = _best_fit(self.grid.probes(frames), [state.reference for state in self.states])
         before = self.brightness[np.maximum(np.searchsorted(self.indices, indices) - 1, 0)]
-        step = np.abs(glance.brightness - before).sum(axis=(1, 2))
-        return glance, step > NOTICEABLE * (before + 20).sum(axis=(1, 2))
+        step = np.abs(glance.brightness - before) / (before + 20)
+        most = (step > NOTICEABLE).mean(axis=(1, 2)) > 0.5
+        part = (step > 2 * NOTICEABLE).mean(axis=(1, 2)) > RELIT_SHARE
+        return glance, most | part | glance.light.relit
 
 
 def _best_fit(probes: Picture, references: list[Picture]) -> Glance:
@@ -157,6 +160,10 @@ def _state(
     # The background shows best once the light is undone, and the light is measured against it.
     pictures, count = pictures[members], len(members)
     rough = scene.recurring_background(scene.weighted(pictures[:: 2 if count > 24 else 1]))
+    # Patches of different light leave seams in it, so a whole sample serves if one is near enough.
+    hidden = (scene.distance(scene.weighted(pictures), rough) > 3 * scene.DIFFERS).mean(axis=(1, 2))
+    if hidden.min() < 0.2:
+        rough = scene.weighted(pictures[hidden.argmin()])
     _, _, thumbnails = in_light_of(rough)
     background = scene.without_ghosts(thumbnails, scene.recurring_background(thumbnails))
     if empty_scene is not None:

@@ -25,7 +25,7 @@ FIT_HALO = 2  # pixels
 # A bandwidth in levels is the root sum of squares of a floor and a share of the mean change between
 # samples. Luma adds a share of its brightness, with which light, shadows and reflections all scale.
 LUMA_FLOOR, LUMA_PER_CHANGE, LUMA_PER_LEVEL = 2.5, 0.3, 0.035
-CHROMA_FLOOR, CHROMA_PER_CHANGE = 2.0, 0.6
+CHROMA_FLOOR, CHROMA_PER_CHANGE = 2.0, 0.7
 SMALL_OBJECT = 14  # levels from the median, plus several times the usual change
 
 

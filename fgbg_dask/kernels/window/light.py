@@ -17,7 +17,6 @@ NEUTRAL = 128  # the chroma of grey
 BLACK, WHITE = 2, 250  # probes beyond these are clipped, and say nothing about the gain
 CLIPPED_BLACK, CLIPPED_WHITE = 17, 232  # pixels beyond these may be: video ends at 16 and 235
 TOLERANCE = 8.0  # levels: the least residual that makes a probe an outlier
-SMOOTHING = 3  # probes: the radius within which the gain is averaged
 CHANGED = 12.0  # levels left unexplained around a probe that has changed
 RELIT_SHARE = 0.08  # of the probes must change, with their edges in place, to be other lighting
 
@@ -140,8 +139,9 @@ def _weigh(
     residual: Picture,
     weight: Picture,
     bins: NDArray[np.int32],
-) -> None:
-    """Tukey's weights, with a scale from the quarter of the usable probes that fit best."""
+    tolerance: Picture,
+) -> float:
+    """Set Tukey's weights, and return their scale, from the quarter of probes that fit best."""
     for i in range(seen.size):
         residual[i] = seen[i] - gain[i] * expected[i] - np.float32(offset)
         weight[i] = (expected[i] > BLACK) & (expected[i] < WHITE) & (seen[i] < WHITE)
@@ -154,9 +154,10 @@ def _weigh(
         left -= bins[quartile]
     scale = np.float32(1 / min(max(9 * quartile / 4, TOLERANCE), 3 * TOLERANCE))
     for i in range(seen.size):
-        off = residual[i] * scale
+        off = residual[i] * scale / tolerance[i]
         inside = max(np.float32(1) - off * off, np.float32(0))
         weight[i] *= inside * inside
+    return 1 / scale
 
 
 @kernel
@@ -180,6 +181,12 @@ def _box_sums(values: Picture, columns: int, radius: int) -> Picture:
         for column in range(columns):
             padded[np.uint64(row * columns + column)] = line[column]
     return padded[: values.size]
+
+
+@kernel
+def _smooth(values: Picture, columns: int) -> Picture:
+    """Weighted sums over 7x7 probes. One plain box would make repeated corrections ring."""
+    return _box_sums(_box_sums(values, columns, 2), columns, 1)
 
 
 @kernel
@@ -237,6 +244,7 @@ def _measure(
     columns, expected = reference.shape[2], reference[0].ravel()
     size = expected.size
     weight, bins = np.empty(size, np.float32), np.empty(256, np.int32)
+    tolerance = np.empty(size, np.float32)
     pull, mass = np.empty(size, np.float32), np.empty(size, np.float32)
     for time in range(len(probes)):
         seen, gain, residual = probes[time, 0].ravel(), gains[time].ravel(), residuals[time].ravel()
@@ -244,9 +252,9 @@ def _measure(
         _compare_edges(seen, expected, columns, edges)
         slope = _commonest_ratio(seen, expected, edges, bins)
         offset = 8 * (slope - 1)
-        gain[:] = slope
+        gain[:], tolerance[:] = slope, 1
         for _ in range(2):  # one gain and one offset, by weighted least squares
-            _weigh(seen, expected, gain, offset, residual, weight, bins)
+            _weigh(seen, expected, gain, offset, residual, weight, bins, tolerance)
             n = x = xx = e = xe = np.float32(0)
             for i in range(size):
                 w, level = weight[i], expected[i]
@@ -258,19 +266,22 @@ def _measure(
             offset += (np.float64(xx) * e - np.float64(x) * xe) / determinant
             gain[:] = max(slope, 0.05)
         for spread in range(12):  # then local gains, which spread outward from probes that fit
-            _weigh(seen, expected, gain, offset, residual, weight, bins)
+            scale = _weigh(seen, expected, gain, offset, residual, weight, bins, tolerance)
             if spread == 0:
                 changed[time], relit[time] = _change(residual, edges, columns)
+                if relit[time]:  # the light is known to vary, so follow it wherever no object is
+                    hidden = _box_sums((edges < 0).astype(np.float32), columns, 1)
+                    tolerance[:] = np.where(hidden < 3, 3, 1)
             for i in range(size):
                 pull[i] = weight[i] * expected[i] * residual[i]
                 mass[i] = weight[i] * expected[i] * expected[i]
-            pulls, masses = _box_sums(pull, columns, SMOOTHING), _box_sums(mass, columns, SMOOTHING)
+            pulls, masses = _smooth(pull, columns), _smooth(mass, columns)
             moved = 0
             for i in range(size):
-                step = pulls[i] / (masses[i] + np.float32(20_000))
+                step = pulls[i] / (masses[i] + np.float32(100_000))
                 gain[i] = max(gain[i] + step, np.float32(0.05))
                 residual[i] -= step * expected[i]
-                moved += abs(step * expected[i]) > np.float32(1.5)
+                moved += abs(step * expected[i]) > np.float32(scale / 5)
             if moved < 3:
                 break
         offsets[time, 0] = offset

@@ -160,31 +160,36 @@ def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails
     return background
 
 
-def _stands_out(thumbnails: Thumbnails, background: Thumbnails, noise: Picture) -> Flags:
+def _stands_out(
+    thumbnails: Thumbnails, background: Thumbnails, noise: Picture, gust: Picture
+) -> Flags:
     """Patches of colours that the nearby background lacks.
 
-    A restless background shows its neighbours' colours, and there only a solid patch counts.
+    A restless background shows its neighbours' colours, the more so in a gust, and there only a
+    solid patch counts.
     """
     reach = np.minimum(16 * blur(noise, SWAY), 4000).astype(np.int16)
     low = np.maximum(shrink(background, SWAY), background - reach)
     high = np.minimum(grow(background, SWAY), background + reach)
     unrest = blur(noise, 3 * SWAY + 1)
-    limit = np.maximum(STANDS_OUT, unrest).astype(np.int16)
+    limit = np.maximum(STANDS_OUT, unrest * np.minimum(gust, 2) ** 2).astype(np.int16)
     beyond = distance(thumbnails, np.clip(thumbnails, low, high)) > limit
     needed = np.clip(4 + (unrest - CALM) / 2, 4, 12).astype(np.uint8)
     return around(beyond.view(np.uint8), PATCH, np.add) >= needed
 
 
-def _seen_once(thumbnails: Thumbnails) -> Flags:
+def _seen_once(thumbnails: Thumbnails) -> tuple[Flags, Picture]:
     """Cells unlike all other samples, beyond what is usual there and in the rest of their sample.
 
     Leaves and waves repeat themselves, so this finds the objects that pass in front of them.
+    Also returns each sample's gust: how much more novel than usual most of it is.
     """
     count, channels, rows, columns = thumbnails.shape
     novelty = _novelty(thumbnails.reshape(count, channels, -1)).reshape(count, rows, columns)
     usual = blur(_kth(novelty, count // 2), SWAY)
     gust = np.median(novelty[:, ::3, ::3] / (usual[::3, ::3] + 1), axis=(1, 2), keepdims=True)
-    return novelty > np.maximum(5 * LEVEL, 2.5 * usual * np.maximum(gust, 1) ** 2)
+    gust = np.maximum(gust, 1)
+    return novelty > np.maximum(5 * LEVEL, 3 * usual * gust**2), gust
 
 
 def background_cells(thumbnails: Thumbnails, background: Thumbnails, *, trust_last: bool) -> Flags:
@@ -196,8 +201,8 @@ def background_cells(thumbnails: Thumbnails, background: Thumbnails, *, trust_la
     noise = _noise(apart)
     if trust_last:  # an object that never leaves is far from the background, yet is not noise
         noise = np.minimum(noise, _noise(distance(thumbnails[1:], thumbnails[:-1])))
-    novel = _seen_once(thumbnails)
-    cores = _stands_out(thumbnails, background, noise)
+    novel, gust = _seen_once(thumbnails)
+    cores = _stands_out(thumbnails, background, noise, gust)
     cores |= around(novel.view(np.uint8), PATCH, np.add) > (2 * PATCH + 1) ** 2 // 2
     differs = novel | (apart > np.maximum(DIFFERS, 2.25 * noise).astype(np.int16))
     # From its cores an object takes in the cells that merely differ, its holes, and a margin.
