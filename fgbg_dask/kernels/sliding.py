@@ -5,6 +5,8 @@ The samples lie in a ring of (group, slot, lane), where a group is `LANES` conse
 on where the ring happens to start.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,23 +35,33 @@ TRIANGLE = 2.2  # standard deviations: a triangle this wide on each side fits un
 MAX_REACH = 255 // ROUND  # so that a round's sum fits a byte
 
 
+def empty_ring(pixels: int, history: int) -> Bytes:
+    """A ring whose slots begin where cache lines do."""
+    groups = -(-pixels // LANES)
+    room = np.zeros((groups * history + 1) * LANES, np.uint8)
+    return room[-room.ctypes.data % LANES :][: room.size - LANES].reshape(groups, history, LANES)
+
+
 @kernel
 def push(ring: Words, order: Words, levels: Words, held: Words) -> None:
     """Put `levels` (group, word) in the oldest slot, which becomes the newest. A word is 8 pixels.
 
     A `held` pixel keeps its samples: each moves to the next newer slot, and so stays as old.
     """
-    oldest = order[-1]
+    oldest, newer = order[-1], order[-2::-1].copy()
+    newest = levels.copy()
     for group in range(len(ring)):
         for word in range(WORDS):
-            new, hold = levels[group, word], held[group, word] * np.uint64(255)
+            hold = held[group, word] * np.uint64(255)
             if hold:
                 carried = ring[group, oldest, word]
-                for slot in order[-2::-1]:
+                for slot in newer:
                     old = ring[group, slot, word]
                     ring[group, slot, word], carried = old & ~hold | carried & hold, old
-                new = new & ~hold | carried & hold
-            ring[group, oldest, word] = new
+                newest[group, word] = newest[group, word] & ~hold | carried & hold
+    for group in range(len(ring)):  # a loop without branches, so that its cache misses overlap
+        for word in range(WORDS):
+            ring[group, oldest, word] = newest[group, word]
 
 
 @kernel
@@ -81,12 +93,12 @@ def _round(
             level, gained = levels[pixel], np.uint8(0)
             for k in range(ROUND):
                 sample = ring[np.uint64(group), slots[k], lane]
-                apart = np.uint8(max(level, sample) - min(level, sample))
+                apart: Any = np.uint8(max(level, sample) - min(level, sample))
                 gained = np.uint8(gained + reach - min(apart, reach))
             lack = np.uint16(lacking[pixel] - min(lacking[pixel], np.uint16(gained)))
             lacking[pixel], most = lack, np.uint16(most | lack)
         groups[left] = group
-        left += most > 0
+        left += int(most > 0)
     return left
 
 
@@ -123,23 +135,23 @@ def surprises(
     ring: Bytes, order: Words, levels: Bytes, pixels: Pixels, weights: Floats, out: Steps
 ) -> None:
     """Write the surprise of some `pixels`. `weights` is K / N at the differences -255 to 255."""
-    _surprises(ring, order, levels, pixels, weights, out)
+    _surprises(ring.ravel(), order * np.uint64(LANES), levels, pixels, weights, out)
 
 
 @inner
 def _surprises(
-    ring: Bytes, order: Words, levels: Bytes, pixels: Pixels, weights: Floats, out: Steps
+    flat: Bytes, offsets: Words, levels: Bytes, pixels: Pixels, weights: Floats, out: Steps
 ) -> None:
-    last = pixels.size - 1
+    last, size = pixels.size - 1, offsets.size * LANES
     for at in range(0, pixels.size, 4):  # four at a time, as one sum would wait for each addition
         a, b = pixels[at], pixels[min(at + 1, last)]
         c, d = pixels[min(at + 2, last)], pixels[min(at + 3, last)]
-        about_a, of_a = weights[255 - levels[a] :], ring[a // LANES, :, a % LANES]
-        about_b, of_b = weights[255 - levels[b] :], ring[b // LANES, :, b % LANES]
-        about_c, of_c = weights[255 - levels[c] :], ring[c // LANES, :, c % LANES]
-        about_d, of_d = weights[255 - levels[d] :], ring[d // LANES, :, d % LANES]
+        about_a, of_a = weights[255 - levels[a] :], flat[a // LANES * size + a % LANES :]
+        about_b, of_b = weights[255 - levels[b] :], flat[b // LANES * size + b % LANES :]
+        about_c, of_c = weights[255 - levels[c] :], flat[c // LANES * size + c % LANES :]
+        about_d, of_d = weights[255 - levels[d] :], flat[d // LANES * size + d % LANES :]
         sum_a = sum_b = sum_c = sum_d = 0.0
-        for slot in order:
+        for slot in offsets:
             sum_a += about_a[of_a[slot]]
             sum_b += about_b[of_b[slot]]
             sum_c += about_c[of_c[slot]]

@@ -22,7 +22,7 @@ def channels(frames: Frames) -> list[Bytes]:
     planes = frames.luma, *frames.chroma_planes.swapaxes(0, 1)
     # A read-only array would be another type to numba, and compile every kernel again.
     return [
-        np.require(plane.reshape(len(plane), plane.shape[1] * plane.shape[2]), None, "CW")
+        np.require(plane.reshape(len(plane), plane.shape[1] * plane.shape[2]), None, ["C", "W"])
         for plane in planes
     ]
 

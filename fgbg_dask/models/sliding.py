@@ -64,8 +64,7 @@ class SlidingModel(Model):
 
     def fit(self, samples: Frames, survey: Any, window: Window) -> "SlidingFitted":
         history = self.settings.history
-        groups = (-(-plane.shape[1] // LANES) for plane in channels(samples[:0]))
-        rings = [np.zeros((count, history, LANES), np.uint8) for count in groups]
+        rings = [sliding.empty_ring(plane.shape[1], history) for plane in channels(samples[:0])]
         order = np.arange(history, dtype=np.uint64)
         fitted = SlidingFitted(samples.shape, self.colour, self, rings, order)
         for time in range(len(samples)):
@@ -100,7 +99,7 @@ class SlidingFitted(Channels):
             else:
                 unsettled = self._unsettled(levels)
                 quiet = surprise_of(self.model.quiet_density ** len(levels))
-                loud = self._surprise(levels, unsettled, surprises) >= max(quiet, 1)
+                loud = self._surprise(levels, unsettled, surprises) >= max(int(quiet), 1)
                 at_stake = self._with_majorities(loud)
                 surprise = self._surprise(levels, at_stake > unsettled, surprises)
                 np.multiply(surprise, at_stake, out=out.surprise[time])
