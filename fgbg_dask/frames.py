@@ -61,7 +61,7 @@ class Frames:
     def __setitem__(self, times: slice | Indices | Flags, other: "Frames") -> None:
         self.luma[times] = other.luma
         if self.chroma is not None:
-            self.chroma[times] = other.chroma
+            self.chroma[times] = other.chroma_planes
 
     def crop(self, rows: slice, columns: slice) -> Self:
         """A view of one tile. Both slices have an even start and an explicit stop."""

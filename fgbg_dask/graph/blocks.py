@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.frames import Flags, Indices, Seconds
@@ -86,5 +87,5 @@ def _window_samples(clock: Seconds, keys: Indices, begin: float, span: float) ->
     return np.unique(np.where(np.abs(clock[nearest] - wanted) <= spacing / 2, nearest, places))
 
 
-def _frames_at(clock: Seconds, times: Seconds) -> Indices:
+def _frames_at(clock: Seconds, times: NDArray[np.floating]) -> Indices:
     return np.maximum(np.searchsorted(clock, times + 1e-5, "right") - 1, 0)

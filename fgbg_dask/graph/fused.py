@@ -68,7 +68,7 @@ def _label(unused: Detector, background: Background | None, pictures: Any, start
 
 
 def _sliding_tasks(footage: Footage, unused: Any, history: int, closed_loop: bool) -> list[Any]:
-    """An open loop reads a halo of earlier frames, and a closed one hands its model down a chain."""
+    """An open loop reads a halo of earlier frames. A closed one hands its model down a chain."""
     stretches, tasks, detector = footage.stretches(), [], unused
     halo = 0 if closed_loop else history
     reads = [range(max(b.recording_start, each.start - halo), each.stop) for b, each in stretches]

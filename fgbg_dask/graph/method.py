@@ -15,6 +15,7 @@ from fgbg_dask.frames import Flags, Frames, Indices, half
 from fgbg_dask.graph.tiles import Tile, cut
 from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of
 from fgbg_dask.kernels.refinement import Refinement
+from fgbg_dask.kernels.statistics import count_and_box
 from fgbg_dask.kernels.threshold import NOTHING, fdr_cutoff, fpr_cutoff
 from fgbg_dask.models import load_model
 from fgbg_dask.models.base import Fitted, Model, Window
@@ -61,9 +62,9 @@ class Method:
         if self.ignored is None:
             return None
         height, width = self.shape
-        quads = np.pad(~self.ignored, [(0, height % 2), (0, width % 2)])
-        chroma = quads.reshape(half(height), 2, half(width), 2).any(axis=(1, 3))
-        return Frames((~self.ignored).view(np.uint8)[None], chroma.view(np.uint8)[None, None])
+        luma = (~self.ignored).view(np.uint8)
+        quads = np.pad(luma, [(0, height % 2), (0, width % 2)]).reshape(half(height), 2, -1, 2)
+        return Frames(luma[None], quads.max(axis=(1, 3))[None, None])
 
     def blank_ignored(self, frames: Frames) -> None:
         """Paint out the ignored pixels of whole frames, so that they cannot sway the others."""
@@ -93,10 +94,10 @@ class Method:
         """Write the evidence of a tile's core to `out`, from the `frames` of its window."""
         window = out if tile.core == tile.window else Evidence.empty(frames.luma.shape)
         fitted.score(frames, glance, window, exact=exact)
-        for target, source in zip(out, window, strict=True):
-            if target is not source:
-                target[:] = source[:, *tile.core_in_window]
-            self._clear_ignored(target, tile.core)
+        if window is not out:
+            out.copy_from(window.part(EVERY, *tile.core_in_window))
+        self._clear_ignored(out.score, tile.core)
+        self._clear_ignored(out.surprise, tile.core)
 
     def cutoff(self, counts: Indices) -> Indices:
         """Each frame's lowest significant score, from the sum of its tiles' histograms."""
@@ -134,14 +135,9 @@ class Method:
 
     def measure(self, mask: Flags) -> Results:
         """The statistics of whole masks."""
-        counts, boxes = count_set(mask), np.zeros((len(mask), 4), np.int32)
-        for time in np.flatnonzero(counts):
-            rows = np.flatnonzero(mask[time].view(np.uint8).max(axis=1))
-            top, bottom = rows[0], rows[-1] + 1
-            columns = np.flatnonzero(mask[time, top:bottom].view(np.uint8).max(axis=0))
-            boxes[time] = columns[0], top, columns[-1] + 1 - columns[0], bottom - top
+        counts, boxes = count_and_box(mask)
         fraction = (counts / self.tested_pixels).astype(np.float32)
-        return {"foreground_fraction": fraction, "box": boxes}
+        return {"foreground_fraction": fraction, "box": boxes.astype(np.int32)}
 
 
 def count_set(labels: Flags) -> Indices:

@@ -12,12 +12,13 @@ from filelock import FileLock
 from numba.core.compiler_lock import global_compiler_lock
 
 Function = Callable[..., Any]
+_njit: Function = numba.njit
 
 
 def _cache_lock() -> FileLock | None:
     """A lock beside numba's cache, or None if neither the package nor the home can be written."""
     try:
-        folder = numba.njit(cache=True)(_cache_lock).stats.cache_path
+        folder = _njit(_cache_lock, cache=True).stats.cache_path
     except RuntimeError:
         return None
     return FileLock(Path(folder, "kernels.lock"))
@@ -41,14 +42,14 @@ def _one_at_a_time() -> Iterator[None]:
 
 def kernel(function: Function) -> Any:
     """Compile a function of arrays on its first call."""
-    compiled: Any = numba.njit(function, cache=_CACHE, nogil=True, error_model="numpy")
+    compiled = _njit(function, cache=_CACHE, nogil=True, error_model="numpy")
     compiled.compile = _one_at_a_time()(compiled.compile)
     return compiled
 
 
 def inner(function: Function) -> Any:
     """Compile a step of a kernel. It cannot allocate, and so pays no reference counting."""
-    return numba.njit(
+    return _njit(
         function, _nrt=False, error_model="numpy", no_cpython_wrapper=True, forceinline=True
     )
 

@@ -29,6 +29,9 @@ class Evidence(NamedTuple):
     def empty(cls, shape: tuple[int, ...]) -> Self:
         return cls(np.empty(shape, np.uint8), np.empty(shape, np.int16), np.empty(shape, np.uint8))
 
+    def copy_from(self, other: "Evidence") -> None:
+        self.score[:], self.surprise[:], self.doubt[:] = other.score, other.surprise, other.doubt
+
     def part(self, *index: slice) -> Self:
         """The same slices of all three arrays."""
         return type(self)(self.score[index], self.surprise[index], self.doubt[index])

@@ -82,7 +82,7 @@ def _steps(density: float) -> int:
 
 
 @inner
-def _largest(row: Steps) -> int:
+def _largest(row: Steps) -> np.int16:
     """The largest of zero and a row's values."""
     largest = np.int16(0)
     for x in range(row.size):

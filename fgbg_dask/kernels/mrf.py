@@ -87,7 +87,7 @@ def mrf_passes(
 
 
 @inner
-def _vote(counts: Steps, votes: Steps, old: Bytes, new: Bytes) -> int:
+def _vote(counts: Steps, votes: Steps, old: Bytes, new: Bytes) -> np.uint8:
     """Set a row's new labels, and return whether any differs from the old."""
     changed = np.uint8(0)
     for x in range(counts.size):

@@ -33,7 +33,7 @@ def flag_row(width: int) -> tuple[Bytes, NDArray[np.uint64]]:
 
 
 @inner
-def list_set(flags: Bytes, words: NDArray[np.uint64], found: NDArray[np.uint32]) -> int:
+def list_set(flags: Bytes, words: NDArray[np.uint64], found: NDArray[np.uint32]) -> np.int64:
     """Write the places of the ones in a `flag_row` to `found`, and return how many there are."""
     count = np.uint64(0)
     for word in range(words.size):

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 def around(values: NDArray[Any], radius: int, combine: np.ufunc) -> NDArray[Any]:
     """`combine` over the square about each element of the last two axes, clipped at the edges."""
-    for tail in ((slice(None),), ()):
-        source, values = values, values.copy()
+    for axis in (-2, -1):
+        source, values = values.swapaxes(axis, -1), values.copy()
+        out = values.swapaxes(axis, -1)
         for shift in range(1, radius + 1):
-            early, late = (..., slice(-shift), *tail), (..., slice(shift, None), *tail)
-            combine(values[early], source[late], out=values[early])
-            combine(values[late], source[early], out=values[late])
+            combine(out[..., :-shift], source[..., shift:], out=out[..., :-shift])
+            combine(out[..., shift:], source[..., :-shift], out=out[..., shift:])
     return values
 
 

@@ -16,14 +16,18 @@ def _count_scores(score: Bytes, _p_values: NDArray[np.float64], counts: Indices)
     flat = score.ravel()
     whole = flat.size // 8 * 8
     words = flat[:whole].view(np.uint64)
-    counts[:] = 0
+    lanes = np.zeros((8, SCORES), np.uint32)  # so that equal neighbours do not wait for each other
     for word in words:
         if word:  # most scores are zero
             for byte in range(8):
-                counts[(word >> np.uint64(8 * byte)) & np.uint64(255)] += 1
+                lanes[byte, (word >> np.uint64(8 * byte)) & np.uint64(255)] += 1
     for value in flat[whole:]:
-        counts[value] += 1
-    counts[0] = flat.size - counts[1:].sum()
+        lanes[0, value] += 1
+    total = 0
+    for value in range(1, SCORES):
+        counts[value] = lanes[:, value].sum()
+        total += counts[value]
+    counts[0] = flat.size - total
 
 
 def histogram(score: Bytes) -> Indices:

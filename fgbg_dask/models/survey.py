@@ -126,7 +126,8 @@ def _group_by_lighting(probes: Picture) -> list[Indices]:
     """Split the samples into states. Those of a passing light join the state most like them."""
     alike = (np.abs(np.diff(probes[:, 0], axis=0)) > CHANGED).mean(axis=(1, 2)) < STEADY
     still = np.r_[alike, False] | np.r_[False, alike]
-    left, references = np.arange(len(probes)), []
+    left = np.arange(len(probes))
+    references: list[Picture] = []
     for _ in range(2 * MAX_STATES):
         if len(left) < 3 or len(references) == MAX_STATES:
             break
@@ -176,6 +177,8 @@ def _state(
     reference, light, thumbnails = in_light_of(background)
     kept = scene.background_cells(thumbnails, background, trust_last=empty_scene is not None)
 
-    details = light(slice(count)).undo_thumbnails(grid.details(samples.luma)[members])
-    restless = scene.restlessness(details[:, 0], kept[:count])
+    details = grid.details(samples.luma)[members]
+    if empty_scene is not None:
+        details = np.concatenate([details, grid.details(empty_scene.luma)])
+    restless = scene.restlessness(light.undo_thumbnails(details)[:count, 0], kept[:count])
     return State(members, reference, light, kept, restless, empty_scene)

@@ -1,6 +1,7 @@
 """The default model: a kernel density in colour over samples from before and after the frame."""
 
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -60,24 +61,17 @@ class WindowFitted(Fitted):
     def score(self, frames: Frames, glance: Glance, out: Evidence, *, exact: bool = False) -> None:
         raw = _even(frames)
         whole = out if raw is frames else Evidence.empty(raw.luma.shape)
-        lit = Frames.empty(len(raw), raw.shape, colour=raw.chroma is not None)
-        glance.light.undo(raw, *self.probes, lit)
-        narrowing = glance.narrowing
-        for time, state in enumerate(glance.state):
-            now = slice(time, time + 1)
+        lit, narrowing = glance.light.undo(raw, *self.probes), glance.narrowing
+        quiet = -np.inf if exact else self.quiet
+        switches = [0, *(np.flatnonzero(np.diff(glance.state)) + 1), len(frames)]
+        for run in starmap(slice, pairwise(switches)):
+            state = glance.state[run.start]
+            model = self.densities[state], self.doubts[state], quiet
             score.score_frames(
-                raw.luma[now],
-                lit[now],
-                narrowing[now],
-                self.probes,
-                self.densities[state],
-                self.doubts[state],
-                -np.inf if exact else self.quiet,
-                whole.part(now),
+                raw.luma[run], lit[run], narrowing[run], self.probes, *model, whole.part(run)
             )
         if whole is not out:
-            for target, source in zip(out, whole, strict=True):
-                target[:] = self._crop(source)
+            out.copy_from(whole.part(slice(None), slice(self.shape[0]), slice(self.shape[1])))
 
     def background(self, glance: Glance) -> NDArray[Any]:
         mean = np.stack([self.densities[state].background() for state in glance.state])
@@ -125,9 +119,8 @@ def _fit_state(
     top, columns = window[0].start, window[1]
     planes = LUMA_PLANES + samples.chroma_planes.shape[1]
     density = Density.empty(half(height), half(width), planes)
-    kept, restless = (
-        cells.take(survey.grid.cells(columns), axis=-1) for cells in (state.kept, state.restless)
-    )
+    kept = state.kept.take(survey.grid.cells(columns), axis=2)
+    restless = state.restless.take(survey.grid.cells(columns), axis=1)
     band_height = 2 * max(BAND_QUADS // half(width), 8)
     for start in range(0, height, band_height):
         stop = min(start + band_height, height)
@@ -136,9 +129,8 @@ def _fit_state(
         raw = samples.crop(band, slice(0, width))[state.members]
         if state.empty_scene is not None:
             raw = Frames.join([raw, state.empty_scene.crop(rows, columns)])
-        raw = _even(raw)
-        lit = Frames.empty(len(raw), raw.shape, colour=raw.chroma is not None)
-        state.light.undo(raw, survey.grid.probe_cells(rows), survey.grid.probe_cells(columns), lit)
+        probes = survey.grid.probe_cells(rows), survey.grid.probe_cells(columns)
+        lit = state.light.undo(_even(raw), *probes)
         quads, cells = fit.split_quads(lit), survey.grid.cells(rows)
         change = fit.clean(quads, kept.take(cells, axis=1), restless.take(cells, axis=0))
         for clock in survey.clocks:

@@ -116,7 +116,7 @@ class Detection(Validated):
         groups["labels"] = [f"labels_{i}" for i in range(foreground + mrf + 1)]
         known = [name for names in groups.values() for name in names]
         groups["all"] = known
-        wanted = set()
+        wanted: set[str] = set()
         for name in [asked] if isinstance(asked, str) else asked:
             if name not in groups and name not in known:
                 raise ValueError(f"the fields are {', '.join(groups)}")

@@ -77,7 +77,7 @@ def _follows_text(luma: Bytes) -> bool:
     """Whether several strokes cross the strip to the left of a patch."""
     steep = np.abs(luma[:, 2:].astype(np.int16) - luma[:, :-2]) >= CONTRAST
     crossings = (steep[:, 1:] & ~steep[:, :-1]).sum(axis=1)
-    return np.count_nonzero(crossings >= 3) >= len(luma) / 3
+    return bool(np.count_nonzero(crossings >= 3) >= len(luma) / 3)
 
 
 def _moves_around(luma: Bytes, top: int, tall: int) -> bool:
@@ -91,7 +91,8 @@ def _moves_around(luma: Bytes, top: int, tall: int) -> bool:
 def _inks(frame: Frames, rows: slice, columns: slice) -> Bytes:
     y, x = np.mgrid[rows, columns]
     luma = frame.luma[0, y, x].ravel().astype(int)
-    wanted = np.linspace(*np.percentile(luma, [2, 98]), INKS)
+    darkest, brightest = np.percentile(luma, [2, 98])
+    wanted = np.linspace(darkest, brightest, INKS)
     picks = np.abs(luma - wanted[:, None]).argmin(axis=1)
     chroma = frame.chroma_planes[0][:, y.flat[picks] // 2, x.flat[picks] // 2]
     return np.column_stack([luma[picks], chroma.T]).astype(np.uint8)

@@ -18,6 +18,7 @@ BLACK, WHITE = 2, 250  # probes beyond these are clipped, and say nothing about 
 CLIPPED_BLACK, CLIPPED_WHITE = 17, 232  # pixels beyond these may be: video ends at 16 and 235
 TOLERANCE = 8.0  # levels: the least residual that makes a probe an outlier
 CHANGED = 12.0  # levels left unexplained around a probe that has changed
+STEADY = 2.0  # levels: light that moves no probe by more is not worth undoing
 RELIT_SHARE = 0.08  # of the probes must change, with their edges in place, to be other lighting
 
 
@@ -50,10 +51,6 @@ class Light(NamedTuple):
         _measure(np.ascontiguousarray(probes), np.ascontiguousarray(reference), *light)
         return light
 
-    def __call__(self, times: slice | NDArray[np.int64] | NDArray[np.bool_]) -> Self:
-        """The light of some of the frames."""
-        return type(self)(*(part[times] for part in self))
-
     def undo_thumbnails(self, pictures: Picture) -> Picture:
         """Thumbnails in the reference's light."""
         _, channels, rows, columns = pictures.shape
@@ -63,20 +60,14 @@ class Light(NamedTuple):
         shifted[:, 1:] /= self.saturation[:, None, None, None]
         return np.clip(shifted / gain[:, None, :rows, :columns] + neutral, 0, 255)
 
-    def undo(self, frames: Frames, rows: Cells, columns: Cells, out: Frames) -> None:
+    def undo(self, frames: Frames, rows: Cells, columns: Cells) -> Frames:
         """Even-sized frames in the reference's light. `rows`, `columns` name each quad's probe."""
-        chroma = frames.chroma_planes
-        _undo(
-            frames.luma,
-            chroma,
-            self.gain,
-            self.offset,
-            self.saturation,
-            rows,
-            columns,
-            out.luma,
-            out.chroma_planes,
-        )
+        if not self.offset.any() and (self.gain == 1).all():
+            return frames
+        out = Frames.empty(len(frames), frames.shape, colour=frames.chroma is not None)
+        light = self.gain, self.offset, self.saturation
+        _undo(frames.luma, frames.chroma_planes, *light, rows, columns, out.luma, out.chroma_planes)
+        return out
 
 
 def unclipped(undone: Picture, raw: Picture) -> Picture:
@@ -157,7 +148,7 @@ def _weigh(
         off = residual[i] * scale / tolerance[i]
         inside = max(np.float32(1) - off * off, np.float32(0))
         weight[i] *= inside * inside
-    return 1 / scale
+    return float(1 / scale)
 
 
 @kernel
@@ -287,6 +278,13 @@ def _measure(
         offsets[time, 0] = offset
         if len(reference) > 1:
             saturations[time] = _fit_chroma(probes[time], reference, gain, weight, offsets[time])
+        shifted = np.abs((gain - np.float32(1)) * expected + np.float32(offset)).max() > STEADY
+        if (
+            not shifted
+            and np.abs(offsets[time, 1:]).max() < 1
+            and abs(saturations[time] - 1) < 0.05
+        ):
+            gain[:], offsets[time, :], saturations[time] = 1, 0, 1
 
 
 @inner
@@ -296,7 +294,7 @@ def _rescale(row: Bytes, scales: NDArray[np.int16], before: int, after: int, out
     for x in range(row.size):
         eighths = np.int16(8 * row[x] - shift)
         halves = np.int16((np.int32(np.int16(eighths * 8)) * np.int32(scales[x])) >> 15)
-        out[x] = min(max(np.int16(halves + base) >> 1, 0), 255)
+        out[x] = min(max(int(np.int16(halves + base)) >> 1, 0), 255)
 
 
 @gufunc(

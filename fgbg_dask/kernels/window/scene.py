@@ -30,7 +30,7 @@ def weighted(pictures: Picture) -> Thumbnails:
 
 
 def unweighted(thumbnail: Thumbnails) -> Picture:
-    return thumbnail / WEIGHTS[: len(thumbnail)]
+    return thumbnail.astype(np.float32) / WEIGHTS[: len(thumbnail)]
 
 
 def distance(a: Thumbnails, b: Thumbnails) -> Thumbnails:

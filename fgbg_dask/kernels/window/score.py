@@ -1,8 +1,8 @@
 """Evaluate each pixel's kernel density (equation 1, in colour) and bound its p-score.
 
 With S the sum of exp(-d^2 / 2) over the samples, at distances d in bandwidths, P_B is S over a
-constant. A background pixel is one sample plus kernel noise z, and then S >= exp(-|z|^2 / 2). So the
-chance of a lower density (equation 4 of the FDR paper) is at most that of |z|^2 > -2 log S, a
+constant. A background pixel is one sample plus kernel noise z, and then S >= exp(-|z|^2 / 2). So
+the chance of a lower density (equation 4 of the FDR paper) is at most that of |z|^2 > -2 log S, a
 chi-squared tail. That replaces an integral over 256^3 colours. Here -log S is called the excess.
 """
 
@@ -70,32 +70,32 @@ def quiet_excess(channels: int, alpha: float) -> float:
 
 
 @inner
-def _apart(a: int, b: int) -> int:
+def _apart(a: int, b: int) -> np.uint8:
     return np.uint8(max(a, b) - min(a, b))
 
 
 @inner
-def _squared(scaled: int) -> int:
-    """d^2 / 2 in `NAT`s, from a difference times a sharpness. Rounding down keeps p an upper bound."""
+def _squared(scaled: int) -> np.uint16:
+    """d^2 / 2 in `NAT`s, from a difference times a sharpness, rounded down to keep p valid."""
     sixteenths = min(np.uint16(np.uint16(scaled) >> 4), np.uint16(FARTHEST))
     return np.uint16(sixteenths * sixteenths)
 
 
 @inner
-def _squared_at_most(apart: int, sharpness: int) -> int:
+def _squared_at_most(apart: int, sharpness: int) -> np.uint16:
     """The same, rounded up, and allowing for the half level by which a centre was rounded."""
     return _squared(np.uint16(apart * sharpness + (sharpness >> 1) + 16))
 
 
 @inner
-def _times(a: int, b: int) -> int:
+def _times(a: int, b: int) -> np.uint16:
     """The product of two fractions of 2^16."""
     return np.uint16((np.uint32(a) * np.uint32(b)) >> 16)
 
 
 @inner
 def _log_sum(squares: Squares, nearest: int) -> float:
-    """The log of the sum of exp(nearest - square). Here exp(-x) is (1 - z + z^2 / 2)^16, z = x / 16."""
+    """log(sum(exp(nearest - square))), with exp(-16 z) taken as (1 - z + z^2 / 2)^16."""
     total = np.uint16(0)
     for slot in range(SLOTS):
         z = np.uint16(min(np.uint16(squares[slot] - nearest), np.uint16(12 * NAT)) * 8)
@@ -155,7 +155,7 @@ def _flag_unusual(
 
 
 @inner
-def _narrowed(sharpness: int, factor: float) -> int:
+def _narrowed(sharpness: int, factor: float) -> np.uint8:
     return np.uint8(max(np.float32(sharpness) * factor, np.float32(1)))
 
 
@@ -226,7 +226,7 @@ def _measure(
     quads: Cells,
     quiet: float,
     batch: _Batch,
-) -> int:
+) -> np.int64:
     """List in `batch` the quads with a pixel that no single sample makes quiet, and count them.
 
     Nothing here branches on a distance, so the samples of several quads are fetched at once.
@@ -307,7 +307,7 @@ def score_frames(
 ) -> None:
     """Score even-sized `frames`, already in the model's light, whose luma was `raw`.
 
-    `narrowing` (time, 2, row, column) scales the sharpness in each probe's cell, and `cells` names the
+    `narrowing` (time, 2, row, column) scales the sharpness at each probe, and `cells` names the
     probe of each quad. Pixels with an excess of `quiet` or less get zeros; -inf scores every pixel.
     """
     chroma = frames.chroma_planes
