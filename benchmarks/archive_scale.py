@@ -42,7 +42,7 @@ def show(label: str, run: Run) -> Run:
 
 
 @main.command()
-@click.option("--minutes", default=4)
+@click.option("--minutes", default=20)
 @click.pass_obj
 def tenfold(scratch: Path, minutes: int) -> None:
     """Contiguous one-minute files at 320x180, and ten times as many."""

@@ -180,6 +180,11 @@ def test_the_memory_that_a_refusal_names_is_accepted(files, store):
     assert run(files[0], store, memory_limit=needed).exit_status == 0
 
 
+def test_4k_fits_in_4_gb(store, tmp_path):
+    clip = film(tmp_path / "uhd.mp4", count=1, shape=(2160, 3840), options=["-preset", "ultrafast"])
+    assert run(clip, store, dry_run=True).estimate.worker_bytes < 4e9
+
+
 def test_a_local_cluster_shrinks_to_the_machines_memory(camera, reference, store, monkeypatch):
     monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 825 * 10**6)
     assert run(camera, store, workers=2).exit_status == 0
