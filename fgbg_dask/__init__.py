@@ -8,12 +8,13 @@ from typing import Any
 _NAMES = {
     "analysis.clips": ("save_clips", "save_overlay"),
     "analysis.evaluation": ("evaluate",),
-    "analysis.events": ("find_events", "find_unanalysed"),
+    "analysis.events": ("find_events",),
     "analysis.objects": ("find_objects",),
     "analysis.pictures": ("save_masks", "save_thumbnails"),
     "analysis.preview": ("save_preview",),
     "analysis.report": ("write_report",),
     "analysis.synthetic": ("objects_over", "squares_on_noise"),
+    "analysis.unanalysed": ("find_unanalysed",),
     "batch.api": ("ingest", "run"),
     "batch.nightly": ("run_batch",),
     "detection": ("detect", "refine_labels", "score_background", "threshold_scores"),
@@ -40,6 +41,8 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = import_module(f"{__name__}.{_HOMES[name]}")
+    if name == "open_result":  # it imports xarray only when called
+        import_module("xarray")
     _register_accessor()
     return getattr(module, name)
 

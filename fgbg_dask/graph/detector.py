@@ -149,6 +149,9 @@ class Detector:
 
     def _room(self) -> tuple[Frames, Evidence, Flags]:
         if self._buffers is None:
+            # Once a block this large has been freed, glibc keeps smaller ones for reuse. Until then
+            # each frame-sized temporary is fresh pages, whose faults cost more than its work.
+            np.empty(31 << 20, np.uint8)
             frames = Frames.empty(self._batch, self.method.shape, colour=self.method.colour)
             shape = frames.luma.shape
             self._buffers = frames, Evidence.empty(shape), np.empty(shape, bool)

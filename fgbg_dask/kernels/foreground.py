@@ -27,6 +27,14 @@ def uniform_density(chroma: Bytes) -> float:
 
 
 @inner
+def _row_sum(levels: Bytes, labels: Bytes, kernel: Floats, tints: Floats, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += kernel[levels[i]] * tints[i] * labels[i]
+    return total
+
+
+@inner
 def neighbour_sum(
     luma: Bytes,
     chroma: Bytes,
@@ -35,36 +43,36 @@ def neighbour_sum(
     x: int,
     radius: int,
     kernels: Floats,
+    tints: Floats,
     enough: float,
 ) -> float:
     """The sum of K(I[n] - I[m]) over the foreground neighbours m of n = (y, x), without n.
 
-    `kernels` holds K for luma and for chroma, and K of a colour is their product. The sum may stop
-    once it is `enough`.
+    `kernels` holds K for luma and for chroma, and K of a colour is their product. `tints` is room
+    for the chroma's factors along a row, and starts as ones. The sum may stop once it is `enough`.
     """
     height, width = luma.shape
     one, middle = np.uint64(1), np.uint64(255)
     row_n, column_n = np.uint64(y), np.uint64(x)
+    top, bottom = np.uint64(max(y - radius, 0)), np.uint64(min(y + radius + 1, height))
     left, right = np.uint64(max(x - radius, 0)), np.uint64(min(x + radius + 1, width))
-    luma_zero = middle - luma[row_n, column_n]
-    total = 0.0
-    for row in range(np.uint64(max(y - radius, 0)), np.uint64(min(y + radius + 1, height))):
-        centre, tint = column_n if row == row_n else right, 1.0
-        for column in range(left, right):
-            if len(chroma) and (column == left or not column & one):  # a new pair of pixels
-                blue = (
-                    middle
-                    + chroma[0, row >> one, column >> one]
-                    - chroma[0, row_n >> one, column_n >> one]
-                )
-                red = (
-                    middle
-                    + chroma[1, row >> one, column >> one]
-                    - chroma[1, row_n >> one, column_n >> one]
-                )
-                tint = kernels[1, blue] * kernels[1, red]
-            counted = labels[row, column] * (column != centre)
-            total += kernels[0, luma_zero + luma[row, column]] * tint * counted
+    start, size, centre = left & one, np.int64(right - left), column_n - left + (left & one)
+    luma_kernel, total = kernels[0, middle - luma[row_n, column_n] :], 0.0
+    for row in range(top, bottom):
+        if len(chroma) and (row == top or not row & one):  # a new row of quads
+            blue, red = (
+                chroma[0, row_n >> one, column_n >> one],
+                chroma[1, row_n >> one, column_n >> one],
+            )
+            for u in range(left >> one, (right + one) >> one):
+                bluer = kernels[1, middle + chroma[0, row >> one, u] - blue]
+                tint = bluer * kernels[1, middle + chroma[1, row >> one, u] - red]
+                tints[u + u - left + start] = tints[u + u - left + start + one] = tint
+        own = tints[centre]
+        tints[centre] = 0.0 if row == row_n else own
+        terms = luma[row, left:], labels[row, left:], luma_kernel, tints[start:]
+        total += _row_sum(*terms, 7) if size == 7 else _row_sum(*terms, size)  # 7 unrolls
+        tints[centre] = own
         if total >= enough:
             break
     return total
@@ -122,8 +130,13 @@ def foreground_pass(
     most = log_theta + _steps(max(mixed_density(peak, 1, flat_share, uniform), uniform))
     columns, counts = np.zeros(width + 2 * radius, np.uint8), np.zeros(width, np.int16)
     flags, words = flag_row(width)
+    tints = np.ones(2 * radius + 3)
     found = np.empty(flags.size, np.uint32)
     lowest, highest, zero = np.int16(floor), np.int16(ceiling), np.int16(0)
+    # The pixel above or below that shares one's chroma is a cheap neighbour to ask. If it is
+    # foreground and d levels away, the ratio is at least the surprise + `twin` - `fall` d^2.
+    twin = np.float32(log_theta + _steps((1 - flat_share) * peak / (2 * radius + 1) ** 2) - 2)
+    fall = np.float32(math.log(kernels[0, 255] / kernels[0, 256]) * SURPRISE_STEPS * 1.001)
     for y in range(height):
         out, surprises, passed = ratio[y], surprise[y], first[y]
         near = slide_down(labels, busy, y, radius, columns)
@@ -144,11 +157,21 @@ def foreground_pass(
             flags[x] = (
                 counted & (mine > zero) & (value < highest) & (np.int16(mine + most) > lowest)
             )
+        if radius and y ^ 1 < height and busy[y ^ 1]:
+            own, other, labelled = luma[y], luma[y ^ 1], labels[y ^ 1]
+            for x in range(width):
+                apart = np.float32(np.int16(own[x] - np.int16(other[x])))
+                bound = np.float32(surprises[x]) + twin - fall * apart * apart
+                certain = (bound >= np.float32(highest)) & (np.uint8(labelled[x] & flags[x]) > 0)
+                out[x] = highest if certain else out[x]
+                flags[x] = np.uint8(0) if certain else flags[x]
         for x in found[: list_set(flags, words, found)]:
             top, known = ceiling, surprises[x] + log_theta
             short = np.uint64(min(max(known - top, 0) // SURPRISE_STEPS, DECAY.size - 1))
             enough = counts[x] * DECAY[short] / (1 - flat_share) if known >= top else np.inf
-            total = neighbour_sum(luma, chroma, labels, y, np.int64(x), radius, kernels, enough)
+            total = neighbour_sum(
+                luma, chroma, labels, y, np.int64(x), radius, kernels, tints, enough
+            )
             if total < enough:
                 top = min(top, known + _steps(mixed_density(total, counts[x], flat_share, uniform)))
             out[x] = max(top, floor)
@@ -169,9 +192,10 @@ def foreground_density(
     out: Floats,
 ) -> None:
     """P_F of every pixel. `foreground_pass` works it out only where it can change the ratio."""
+    tints = np.ones(2 * radius + 3)
     for y in range(luma.shape[0]):
         for x in range(luma.shape[1]):
             near = labels[max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1]
-            total = neighbour_sum(luma, chroma, labels, y, x, radius, kernels, np.inf)
+            total = neighbour_sum(luma, chroma, labels, y, x, radius, kernels, tints, np.inf)
             count = np.int64(near.sum()) - labels[y, x]
             out[y, x] = mixed_density(total, count, flat_share, uniform_density(chroma))

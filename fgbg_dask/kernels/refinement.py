@@ -44,14 +44,16 @@ class Refinement:
         mrf_radius = min(round(settings.mrf_size // 2 * zoom), MAX_RADIUS)
         gamma = settings.gamma * ((2 * mrf_radius + 1) ** 2 - 1) / (settings.mrf_size**2 - 1)
         chroma_variance = max(variance / 4, min(variance, 6))
+        # No vote of the neighbours overturns a ratio beyond this, so larger ones need not be exact.
+        decisive = min(int(SURPRISE_STEPS / gamma * (2 * mrf_radius + 1) ** 2) + 1, MAX_SURPRISE)
         return cls(
             foreground_passes=settings.foreground_passes,
             foreground_radius=settings.foreground_size // 2,
             kernels=np.stack([gaussian_kernel(variance), gaussian_kernel(chroma_variance)]),
             flat_share=FLAT_SHARE if robust else 0.0,
             log_theta=round(math.log(max(settings.theta, 1e-200)) * SURPRISE_STEPS),
-            floor=FLOOR * SURPRISE_STEPS if robust else -MAX_SURPRISE,
-            ceiling=CEILING * SURPRISE_STEPS if robust else MAX_SURPRISE,
+            floor=FLOOR * SURPRISE_STEPS if robust else -decisive,
+            ceiling=CEILING * SURPRISE_STEPS if robust else decisive,
             mrf_passes=settings.mrf_passes,
             mrf_radius=mrf_radius,
             gamma=gamma,
@@ -121,10 +123,11 @@ def _refine(
     # Without foreground passes the MRF still needs a ratio: radius 0 gives that of a uniform P_F.
     radius = foreground_radius if foreground_passes else 0
     for left in range(max(foreground_passes, min(mrf_count, 1)) - 1, -1, -1):
-        least = 0 if left or not mrf_count else floor  # only the MRF needs more than the sign
+        # Only the MRF needs more than the ratio's sign.
+        least, most = (0, 1) if left or not mrf_count else (floor, ceiling)
         foreground_pass(
             luma, chroma, surprise, first, labels, busy, radius, kernels,
-            flat_share, log_theta, least, ceiling, ratio, hopeful,
+            flat_share, log_theta, least, most, ratio, hopeful,
         )  # fmt: skip
         for y in range(height if foreground_passes else 0):
             if busy[y] or hopeful[y]:
