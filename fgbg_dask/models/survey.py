@@ -110,10 +110,10 @@ def _cost(light: Light) -> Picture:
 def _is_other_lighting(light: Light, still: Flags | bool = True) -> Flags:
     """Which frames need a model of their own. `still` says which look like the next or the last."""
     gain, misfit = np.median(light.gain, axis=(1, 2)), np.abs(light.residual)
-    # An infrared lamp draws other edges than daylight, but unlike an object it spares nothing.
-    everywhere = ((misfit > CHANGED).mean(axis=(1, 2)) > 0.3) & (
-        (misfit > 3).mean(axis=(1, 2)) > 0.7
-    )
+    # An infrared lamp draws other edges than daylight, but unlike an object it reaches all over.
+    strong = misfit > CHANGED
+    touched = grow(strong, max(1, min(strong.shape[1:]) // 10)).mean(axis=(1, 2))
+    everywhere = (strong.mean(axis=(1, 2)) > 0.3) & (touched > 0.72)
     return (
         light.relit
         | everywhere & still
