@@ -21,6 +21,7 @@ from distributed import Client
 
 import fgbg_dask
 from fgbg_dask.batch import cluster
+from fgbg_dask.batch.tasks import Part, Stretch
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -96,18 +97,22 @@ def uhd(scratch: Path) -> None:
 @click.argument("clip", type=click.Path(exists=True, path_type=Path))
 @click.pass_obj
 def on_cluster(scratch: Path, clip: Path) -> None:
-    """What CLIP costs a real scheduler with one worker, and the bytes that pass through it."""
+    """What CLIP costs a real scheduler with one worker, and the bytes that detection moves."""
     where = ("--scheduler-file", str(scratch / "scheduler.json"))
     moved: Counter[str] = Counter()
     pack, unpack = cluster.pack, cluster.unpack
 
     def counted_pack(task: Any) -> bytes:
-        moved.update(tasks=1, sent=len(packed := pack(task)))
+        packed = pack(task)
+        if isinstance(task, Stretch):
+            moved.update(tasks=1, sent=len(packed))
         return packed
 
     def counted_unpack(data: bytes) -> Any:
-        moved.update(messages=1, received=len(data))
-        return unpack(data)
+        parts = unpack(data)
+        if parts and isinstance(parts[0], Part):
+            moved.update(messages=1, received=len(data))
+        return parts
 
     with ExitStack() as stack:
         processes = []

@@ -189,6 +189,10 @@ def _local_cluster(execution: Execution, modules: Sequence[str]) -> Iterator[Loc
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(LOCAL_CONFIG))
         stack.enter_context(_main_script_hidden())
+        # The cluster's own silence ends before the last reports of its closed connections.
+        dask_log = logging.getLogger("distributed")
+        stack.callback(dask_log.setLevel, dask_log.level)
+        dask_log.setLevel(logging.CRITICAL)
         scratch = stack.enter_context(TemporaryDirectory("", "fgbg-", ignore_cleanup_errors=True))
         with deaf_to_ctrl_c():
             cluster = LocalCluster(
