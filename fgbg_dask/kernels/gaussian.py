@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fgbg_dask.frames import Bytes, Indices
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.evidence import score_of, surprise_of
-from fgbg_dask.kernels.levels import LEVELS, Floats, Table, count_levels
+from fgbg_dask.kernels.levels import ENTRY, LEVELS, Floats, Table, count_levels
 
 LEAST_VARIANCE = 6.0  # added to a fitted variance: few samples, or compressed ones, understate it
 VARIANCE_STEPS = 16  # per doubling. Pixels of like variance share a table
@@ -118,4 +118,6 @@ def gaussian_table(centre: Bytes, variance: Floats | float, *, discrete: bool) -
     p = (discrete_p_score if discrete else erfc_p_score)(differences, distinct)
     origin = rows * differences.size + (LEVELS - 1) - centre
     low, high = np.zeros_like(centre), np.full_like(centre, LEVELS - 1)
-    return Table(origin, low, high, score_of(p).ravel(), surprise_of(density).ravel())
+    entries = np.empty(p.size, ENTRY)
+    entries["score"], entries["surprise"] = score_of(p).ravel(), surprise_of(density).ravel()
+    return Table(origin, low, high, entries)

@@ -14,11 +14,13 @@ from fgbg_dask.kernels.evidence import (
     SCORE_STEPS,
     SCORES,
     SURPRISE_STEPS,
+    Steps,
     score_of,
 )
 
 Floats = NDArray[np.float64]
-Steps = NDArray[np.int16]
+ENTRY = np.dtype([("score", np.uint8), ("surprise", np.int16)])  # together: one cache miss
+Entries = NDArray[np.void]
 
 LEVELS = 256
 WHOLE = 2.0**60  # a density's mass is shared out in whole units, whose sums are exact
@@ -71,7 +73,7 @@ def share_out(density: Floats, masses: Indices) -> None:
 @inner
 def tail_score(masses: Indices, level: int) -> int:
     """The score of p, the chance of a level no more likely than this (FDR paper, equation 4)."""
-    limit, tail = masses[level] + (masses[level] >> TIE), 0
+    limit, tail = masses[level] + (masses[level] >> TIE) + 1, 0
     for other in range(masses.size):
         tail += masses[other] if masses[other] <= limit else 0
     return int(min(max(math.log(WHOLE / max(tail, 1)) * SCORE_STEPS, 0.0), SCORES - 1))
@@ -110,8 +112,7 @@ class Table(NamedTuple):
     origin: NDArray[np.int32]
     low: Bytes
     high: Bytes
-    score: Bytes
-    surprise: Steps
+    entries: Entries
 
     @classmethod
     def of(cls, densities: Floats) -> Self:
@@ -128,7 +129,7 @@ class Table(NamedTuple):
 
 
 @kernel
-def _tabulate(densities: Floats) -> tuple[NDArray[np.int32], Bytes, Bytes, Bytes, Steps]:
+def _tabulate(densities: Floats) -> tuple[NDArray[np.int32], Bytes, Bytes, Entries]:
     pixels, size = len(densities), 0
     origin = np.empty(pixels, np.int32)
     low, high = np.empty(pixels, np.uint8), np.empty(pixels, np.uint8)
@@ -136,16 +137,16 @@ def _tabulate(densities: Floats) -> tuple[NDArray[np.int32], Bytes, Bytes, Bytes
         first, last = support(densities[pixel])
         origin[pixel], low[pixel], high[pixel] = size - first, first, last
         size += last + 1 - first
-    score, surprise = np.empty(size, np.uint8), np.empty(size, np.int16)
+    entries = np.empty(size, ENTRY)
     room = np.empty(LEVELS, np.int64)
     for pixel in range(pixels):
         density = densities[pixel, low[pixel] : high[pixel] + 1]
         masses, at = room[: density.size], origin[pixel] + low[pixel]
         share_out(density, masses)
         for level in range(density.size):
-            score[at + level] = tail_score(masses, level)
-            surprise[at + level] = surprise_steps(density[level])
-    return origin, low, high, score, surprise
+            entries[at + level]["score"] = tail_score(masses, level)
+            entries[at + level]["surprise"] = surprise_steps(density[level])
+    return origin, low, high, entries
 
 
 @kernel
@@ -153,8 +154,7 @@ def _look_up(
     origin: NDArray[np.int32],
     low: Bytes,
     high: Bytes,
-    scores: Bytes,
-    surprises: Steps,
+    entries: Entries,
     levels: Bytes,
     start: int,
     score: Bytes,
@@ -167,20 +167,20 @@ def _look_up(
             surprise[time, start:],
         )
         for i in range(origin.size):
-            entry = np.uint64(origin[i] + min(max(seen[i], low[i]), high[i]))
-            score_out[i], surprise_out[i] = scores[entry], surprises[entry]
+            entry = entries[np.uint64(origin[i] + min(max(seen[i], low[i]), high[i]))]
+            score_out[i], surprise_out[i] = entry["score"], entry["surprise"]
 
 
 @kernel
 def _water_level(
-    origin: NDArray[np.int32], low: Bytes, high: Bytes, scores: Bytes, surprises: Steps, cutoff: int
+    origin: NDArray[np.int32], low: Bytes, high: Bytes, entries: Entries, cutoff: int
 ) -> Floats:
     level = np.zeros(origin.size)
     for i in range(origin.size):
         least = MAX_SURPRISE + 1
-        for entry in range(origin[i] + low[i], origin[i] + high[i] + 1):
-            if scores[entry] >= cutoff:
-                least = min(least, surprises[entry])
+        for entry in entries[origin[i] + low[i] : origin[i] + high[i] + 1]:
+            if entry["score"] >= cutoff:
+                least = min(least, entry["surprise"])
         if least <= MAX_SURPRISE:
             level[i] = math.exp(least / -SURPRISE_STEPS)
     return level

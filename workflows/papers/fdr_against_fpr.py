@@ -10,7 +10,7 @@ from table_2 import OBJECTS, paper_settings
 from fgbg_dask import detect, squares_on_noise
 from fgbg_dask.frames import Bytes
 
-NON_PARAMETRIC = {"preset": "paper", "closed_loop": False, "foreground_passes": 0, "mrf_passes": 0}
+NON_PARAMETRIC = {"preset": "paper", "foreground_passes": 0, "mrf_passes": 0}
 
 
 def synthetic() -> Figure:
