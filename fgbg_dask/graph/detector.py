@@ -11,7 +11,7 @@ from fgbg_dask.graph.blocks import MIN_FRAMES, SAMPLES, Block
 from fgbg_dask.graph.fields import model_fields, refinement_fields
 from fgbg_dask.graph.method import EVERY, Method, Results, count_set
 from fgbg_dask.kernels.evidence import Evidence
-from fgbg_dask.kernels.threshold import histogram
+from fgbg_dask.kernels.threshold import NOTHING, histogram
 from fgbg_dask.models.base import Fitted
 from fgbg_dask.schema import Status, detected_variables
 from fgbg_dask.settings import Detection
@@ -133,14 +133,18 @@ class Detector:
             method.score(fitted, frames.crop(*tile.window), glance, tile, core)
             counts.append(histogram(core.score))
         cutoff = method.cutoff(np.sum(counts, axis=0))
+        out["p_threshold"][:] = method.p_threshold(cutoff)
+        if (cutoff == NOTHING).all() and not settings.fields:  # as in most frames of an archive
+            for name in ("mask", "foreground_fraction", "box", "discoveries"):
+                out[name].fill(0)
+            return
+
         method.first_test(evidence, cutoff, first)
         for tile in method.refinement_tiles:
             window = evidence.part(EVERY, *tile.window)
             mask = out["mask"][:, *tile.core]
             method.refine(frames.crop(*tile.window), window, first[:, *tile.window], tile, mask)
-
-        results = method.measure(out["mask"])
-        results |= {"p_threshold": method.p_threshold(cutoff), "discoveries": count_set(first)}
+        results = method.measure(out["mask"]) | {"discoveries": count_set(first)}
         if settings.fields:
             results |= model_fields(method, background.tiles, frames, glance, cutoff)
             results |= refinement_fields(method, frames, evidence, first)

@@ -9,7 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 from filelock import FileLock
+from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 Function = Callable[..., Any]
 _njit: Function = numba.njit
@@ -52,6 +54,20 @@ def inner(function: Function) -> Any:
     return _njit(
         function, _nrt=False, error_model="numpy", no_cpython_wrapper=True, forceinline=True
     )
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel: start loading `array[index]` into the cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        start = context.make_array(array)(context, builder, arguments[0]).data
+        address, word = builder.gep(start, [arguments[1]]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, word(0), word(2), word(1)])  # read, keep nearby, data
+
+    return numba.void(array, index), generate
 
 
 def gufunc(types: str, layout: str) -> Callable[[Function], Function]:

@@ -12,6 +12,7 @@ from fgbg_dask.kernels.rows import count_neighbours, flag_row, list_set, slide_d
 
 Floats = NDArray[np.float64]
 
+ZERO_OR_ONE = np.arange(2.0)
 DECAY = np.exp(-np.arange(64.0))
 
 
@@ -27,11 +28,8 @@ def uniform_density(chroma: Bytes) -> float:
 
 
 @inner
-def _row_sum(levels: Bytes, labels: Bytes, kernel: Floats, tints: Floats, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += kernel[levels[i]] * tints[i] * labels[i]
-    return total
+def _term(levels: Bytes, labels: Bytes, kernel: Floats, tints: Floats, i: int) -> float:
+    return kernel[levels[i]] * tints[i] * ZERO_OR_ONE[labels[i]]
 
 
 @inner
@@ -71,7 +69,14 @@ def neighbour_sum(
         own = tints[centre]
         tints[centre] = 0.0 if row == row_n else own
         terms = luma[row, left:], labels[row, left:], luma_kernel, tints[start:]
-        total += _row_sum(*terms, 7) if size == 7 else _row_sum(*terms, size)  # 7 unrolls
+        part = 0.0
+        if size == 7:  # the usual size, which the compiler can then unroll
+            for i in range(7):
+                part += _term(*terms, i)
+        else:
+            for i in range(size):
+                part += _term(*terms, i)
+        total += part
         tints[centre] = own
         if total >= enough:
             break

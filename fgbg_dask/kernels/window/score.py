@@ -14,20 +14,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Frames
-from fgbg_dask.kernels.compile import gufunc, inner
-from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of, score_of
+from fgbg_dask.kernels.compile import gufunc, inner, prefetch
+from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, Steps, p_of, score_of
 from fgbg_dask.kernels.rows import flag_row, list_set
 from fgbg_dask.kernels.window.fit import LUMA_PLANES, NAT, SHARPNESS, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
 from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE, NEUTRAL
 
-QUIET = 2.0  # nats of excess, below which a pixel counts as certain background
-FAR = 20.0  # nats: beyond this, every sample is taken to be as near as the nearest
+QUIET = 4.0  # nats of excess, below which a pixel counts as certain background
+FAR = 24  # nats: for a quad this far from all samples, each is taken to be as near as the nearest
 MAX_EXCESS = 48 * SURPRISE_STEPS
 
 FARTHEST = 144  # sixteenths of a bandwidth: three channels of this still fit 16 bits
 WHOLE = 1024  # a kernel's weight at the nearest sample
-LOG_SUMS = np.log(np.arange(8, (SLOTS + 1) * WHOLE, 16) / WHOLE).clip(0).astype(np.float32)
+LOG_SUMS = np.rint(NAT * np.log(np.arange(8, SLOTS * WHOLE, 16) / WHOLE).clip(0)).astype(np.int16)
+PER_STEP = NAT // SURPRISE_STEPS
 LOG_SLOTS = math.log(SLOTS)
 # The log of the integral of exp(-d^2 / 2) along one channel, by sharpness.
 LOG_WIDTH = np.log(math.sqrt(2 * math.pi) * SHARPNESS / np.arange(256).clip(1)).astype(np.float32)
@@ -37,6 +38,7 @@ SHADOW_EXCESS = 2.0  # nats
 SHADOW_SMOOTHNESS = 22  # a shadow keeps the texture to about one part in this many
 
 
+CACHE_LINE = 64
 BATCH = 32  # quads measured at a time
 
 Squares = NDArray[np.uint16]
@@ -51,6 +53,9 @@ class _Batch(NamedTuple):
     """(quad, LUMA_PLANES * SLOTS): d^2 / 2 from each pixel to each of its samples."""
     notes: NDArray[np.uint32]
     """(quad, 7): each pixel's least square, then u and the sharpness of luma and of chroma."""
+    weights: Squares
+    sums: Steps
+    """Room for `_log_sums`."""
 
 
 @cache
@@ -88,22 +93,28 @@ def _squared_at_most(apart: int, sharpness: int) -> np.uint16:
 
 
 @inner
-def _times(a: int, b: int) -> np.uint16:
-    """The product of two fractions of 2^16."""
-    return np.uint16((np.uint32(a) * np.uint32(b)) >> 16)
+def _square(fraction: int) -> np.uint16:
+    """The square of a fraction of 2^16."""
+    return np.uint16(np.uint32(np.uint32(fraction) * np.uint32(fraction)) >> np.uint32(16))
 
 
 @inner
-def _log_sum(squares: Squares, nearest: int) -> float:
-    """log(sum(exp(nearest - square))), with exp(-16 z) taken as (1 - z + z^2 / 2)^16."""
-    total = np.uint16(0)
-    for slot in range(SLOTS):
-        z = np.uint16(min(np.uint16(squares[slot] - nearest), np.uint16(12 * NAT)) * 8)
-        weight = np.uint16(0xFFFF - z + (_times(z, z) >> 1))
-        for _ in range(4):
-            weight = _times(weight, weight)
-        total = np.uint16(total + np.uint16((weight >> 6) + 1))
-    return LOG_SUMS[(total - SLOTS) >> 4]
+def _log_sums(squares: Squares, nearest: NDArray[np.uint32], weights: Squares, out: Steps) -> None:
+    """For each pixel of a quad, log(sum(exp(nearest - square))) in `NAT`s."""
+    for plane in range(LUMA_PLANES):
+        least = np.uint16(nearest[plane])
+        for slot in range(SLOTS):
+            place = np.uint64(plane * SLOTS + slot)
+            weights[place] = min(np.uint16(squares[place] - least), np.uint16(12 * NAT))
+    for place in range(weights.size):  # exp(-16 z) is close to (1 - z + z^2 / 2)^16
+        z = np.uint16(weights[place] * 8)
+        weight = np.uint16(0xFFFF - z + (_square(z) >> 1))
+        weights[place] = _square(_square(_square(_square(weight)))) >> 6
+    for plane in range(LUMA_PLANES):
+        total = np.uint16(0)
+        for slot in range(SLOTS):
+            total = np.uint16(total + weights[np.uint64(plane * SLOTS + slot)])
+        out[plane] = LOG_SUMS[total >> 4]
 
 
 @inner
@@ -114,23 +125,24 @@ def _shadow_excess(
 
     A deep shadow must show the texture more clearly than a plain dark object would.
     """
-    y, x, one, lift = v + v, u + u, np.uint64(1), np.float32(4)
+    y, x, one, real = v + v, u + u, np.uint64(1), np.float32
     seen = luma[y, x], luma[y, x + one], luma[y + one, x], luma[y + one, x + one]
     usual = centre[0, v, u], centre[1, v, u], centre[2, v, u], centre[3, v, u]
-    level = np.float32(seen[0] + seen[1] + seen[2] + seen[3]) / 4 + lift
-    expected = np.float32(usual[0] + usual[1] + usual[2] + usual[3]) / 4 + lift
-    if not DEEPEST_SHADOW * expected <= level < expected:
+    level = real(seen[0] + seen[1] + seen[2] + seen[3] + 16)
+    expected = real(usual[0] + usual[1] + usual[2] + usual[3] + 16)  # both lifted, for the dark
+    if not real(DEEPEST_SHADOW) * expected <= level < expected:
         return np.inf
-    share, excess = level / expected, SHADOW_EXCESS
+    share, tints = level / expected, real(0)
     for plane in range(len(chroma)):
-        tint = chroma[plane, v, u] - NEUTRAL - share * (centre[LUMA_PLANES + plane, v, u] - NEUTRAL)
-        excess += (tint * sharpness * (0.5 / SHARPNESS)) ** 2 / 2
-    a, b = seen[0] - share * usual[0], seen[1] - share * usual[1]
-    c, d = seen[2] - share * usual[2], seen[3] - share * usual[3]
+        tint = real(chroma[plane, v, u] - NEUTRAL)
+        tint -= share * real(centre[LUMA_PLANES + plane, v, u] - NEUTRAL)
+        tints += tint * tint
+    a, b = real(seen[0]) - share * real(usual[0]), real(seen[1]) - share * real(usual[1])
+    c, d = real(seen[2]) - share * real(usual[2]), real(seen[3]) - share * real(usual[3])
     misfit = max(a, b, c, d) - min(a, b, c, d)
-    if share < SOFT_SHADOW and misfit >= 0.5 * share * (max(usual) - min(usual)):
-        return np.inf
-    return excess + (SHADOW_SMOOTHNESS * misfit / level) ** 2 / 2
+    plain = (share < SOFT_SHADOW) & (misfit + misfit >= share * real(max(usual) - min(usual)))
+    hue, texture = sharpness / (2 * SHARPNESS), 4 * SHADOW_SMOOTHNESS * misfit / level
+    return SHADOW_EXCESS + (tints * hue * hue + texture * texture) / 2 + 128 * plain
 
 
 @inner
@@ -198,6 +210,8 @@ def _score(
         np.zeros(SLOTS, np.uint16),
         np.empty((BATCH, LUMA_PLANES * SLOTS), np.uint16),
         np.empty((BATCH, LUMA_PLANES + 3), np.uint32),
+        np.empty(LUMA_PLANES * SLOTS, np.uint16),
+        np.empty(LUMA_PLANES, np.int16),
     )
     for v in range(rows.size):
         for y in (2 * v, 2 * v + 1):
@@ -229,12 +243,14 @@ def _measure(
 ) -> np.int64:
     """List in `batch` the quads with a pixel that no single sample makes quiet, and count them.
 
-    Nothing here branches on a distance, so the samples of several quads are fetched at once.
+    The samples are seldom in cache, so those of the row below, likely the next, are sent for too.
     """
-    colour = batch.colour
+    colour, below = batch.colour, density.samples[min(v + 1, len(density.samples) - 1)]
     count, row, limit = np.uint64(0), np.uint64(v), int(max(quiet * NAT, -1))
     for u in quads:
         slots, squares, notes = density.samples[row, u], batch.squares[count], batch.notes[count]
+        for place in range(0, slots.size, CACHE_LINE):
+            prefetch(below[u], place)
         luma_sharpness = _narrowed(density.sharpness[0, row, u], narrowing[0, columns[u]])
         chroma_sharpness = _narrowed(density.sharpness[1, row, u], narrowing[1, columns[u]])
         if len(chroma):
@@ -273,25 +289,30 @@ def _weigh(
     out: Evidence,
 ) -> None:
     """Write the evidence of the quads that `_measure` listed."""
-    row = np.uint64(v)
+    row, limit = np.uint64(v), int(max(quiet * NAT, -8 * NAT))
     for i in range(count):
         squares, notes = batch.squares[i], batch.notes[i]
         u = np.uint64(notes[4])
-        shadow = _shadow_excess(luma, chroma, centre, row, u, notes[6])
-        log_total = LOG_SLOTS + LOG_WIDTH[notes[5]] + len(chroma) * LOG_WIDTH[notes[6]]
+        shadow = int(min(_shadow_excess(luma, chroma, centre, row, u, notes[6]), 128) * NAT)
+        widths = LOG_WIDTH[notes[5]] + len(chroma) * LOG_WIDTH[notes[6]]
+        log_total = int((LOG_SLOTS + widths) * NAT) + PER_STEP // 2
+        sums = batch.sums
+        if min(notes[0], notes[1], notes[2], notes[3]) < FAR * NAT:
+            _log_sums(squares, notes, batch.weights, sums)
+        else:
+            sums[0] = sums[1] = sums[2] = sums[3] = LOG_SUMS[-1]
         for plane in range(LUMA_PLANES):
             y, x = np.uint64(2 * v + (plane >> 1)), np.uint64(2 * notes[4] + (plane & 1))
-            excess = notes[plane] / NAT - LOG_SLOTS
-            if excess < FAR:
-                excess = notes[plane] / NAT - _log_sum(
-                    squares[plane * SLOTS :], np.uint16(notes[plane])
-                )
-            clipped = _is_clipped(luma[y, x], raw[y, x], centre[plane, row, u])
-            excess = min(excess, 0.0 if clipped else shadow)
-            counted = excess > quiet
-            step = np.uint32(min(max(int(excess * SURPRISE_STEPS), 0), MAX_EXCESS))
-            out.score[y, x] = scores[step] * counted
-            out.surprise[y, x] = int((excess + log_total) * SURPRISE_STEPS + 0.5) * counted
+            excess = min(np.int64(notes[plane]) - sums[plane], shadow)
+            if luma[y, x] != raw[y, x] and _is_clipped(
+                luma[y, x], raw[y, x], centre[plane, row, u]
+            ):
+                excess = min(excess, 0)
+            counted = excess > limit
+            out.score[y, x] = (
+                scores[np.uint64(min(max(excess, 0) // PER_STEP, MAX_EXCESS))] * counted
+            )
+            out.surprise[y, x] = (excess + log_total) // PER_STEP * counted
             out.doubt[y, x] = doubts[row, u] * counted
 
 
