@@ -59,17 +59,13 @@ def kills(scratch: Path, count: int) -> None:
         stores += 1
     print(f"{killed} kills of the whole run: all {stores} stores identical, byte for byte")
 
-    process, killed = psutil.Popen(command, stdout=subprocess.DEVNULL), set()
-    while len(killed) < 3 and process.poll() is None:
-        time.sleep(0.05)
-        with suppress(psutil.Error):
-            for child in set(process.children()) - killed:
-                # A worker that has used this much time is past its start-up, and in a task.
-                if child.cpu_times().user > 1.5 + random.random():
-                    child.kill()
-                    killed.add(child)
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    for chunks in (2, 7, 12):
+        while len(list(store.glob("mask/c.*"))) < chunks and process.poll() is None:
+            time.sleep(0.01)
+        random.choice([c for c in process.children() if "spawn_main" in str(c.cmdline())]).kill()
     assert process.wait() == 0 and contents(store) == expected
-    print(f"{len(killed)} workers killed in one run: the store is identical")
+    print("3 workers killed in one run: the store is identical")
 
 
 @main.command()
