@@ -12,13 +12,20 @@ from fgbg_dask.kernels.rows import count_neighbours, flag_row, list_set, slide_d
 
 Floats = NDArray[np.float64]
 
-ZERO_OR_ONE = np.arange(2.0)
+MIDDLE = 256
 DECAY = np.exp(-np.arange(64.0))
 
 
 def gaussian_kernel(variance: float) -> Floats:
     """K at the differences -255 to 255."""
     return np.exp(np.arange(-255, 256) ** 2 / (-2 * variance)) / math.sqrt(2 * math.pi * variance)
+
+
+def kernel_table(luma_variance: float, chroma_variance: float) -> Floats:
+    """K for luma and for chroma, with no difference at `MIDDLE` and a zero in the first place."""
+    return np.pad(
+        [gaussian_kernel(luma_variance), gaussian_kernel(chroma_variance)], [(0, 0), (1, 0)]
+    )
 
 
 @inner
@@ -28,8 +35,19 @@ def uniform_density(chroma: Bytes) -> float:
 
 
 @inner
-def _term(levels: Bytes, labels: Bytes, kernel: Floats, tints: Floats, i: int) -> float:
-    return kernel[levels[i]] * tints[i] * ZERO_OR_ONE[labels[i]]
+def _term(
+    levels: Bytes,
+    labels: Bytes,
+    kernel: Floats,
+    zero: int,
+    tints: Floats,
+    colour: bool,
+    skip: int,
+    i: int,
+) -> float:
+    """One neighbour's term, without a branch on its label: the kernel's first place is zero."""
+    term = kernel[(zero + levels[i]) * np.uint64(labels[i] & (i != skip))]
+    return term * tints[i] if colour else term
 
 
 @inner
@@ -46,16 +64,16 @@ def neighbour_sum(
 ) -> float:
     """The sum of K(I[n] - I[m]) over the foreground neighbours m of n = (y, x), without n.
 
-    `kernels` holds K for luma and for chroma, and K of a colour is their product. `tints` is room
-    for the chroma's factors along a row, and starts as ones. The sum may stop once it is `enough`.
+    `kernels` is a `kernel_table`, and K of a colour is the product over channels. `tints` is room
+    for the chroma's factors along a row. The sum may stop once it is `enough`.
     """
     height, width = luma.shape
-    one, middle = np.uint64(1), np.uint64(255)
+    one, middle = np.uint64(1), np.uint64(MIDDLE)
     row_n, column_n = np.uint64(y), np.uint64(x)
     top, bottom = np.uint64(max(y - radius, 0)), np.uint64(min(y + radius + 1, height))
     left, right = np.uint64(max(x - radius, 0)), np.uint64(min(x + radius + 1, width))
-    start, size, centre = left & one, np.int64(right - left), column_n - left + (left & one)
-    luma_kernel, total = kernels[0, middle - luma[row_n, column_n] :], 0.0
+    start, size, centre = left & one, np.int64(right - left), np.int64(column_n - left)
+    zero, total = middle - luma[row_n, column_n], 0.0
     for row in range(top, bottom):
         if len(chroma) and (row == top or not row & one):  # a new row of quads
             blue, red = (
@@ -66,9 +84,8 @@ def neighbour_sum(
                 bluer = kernels[1, middle + chroma[0, row >> one, u] - blue]
                 tint = bluer * kernels[1, middle + chroma[1, row >> one, u] - red]
                 tints[u + u - left + start] = tints[u + u - left + start + one] = tint
-        own = tints[centre]
-        tints[centre] = 0.0 if row == row_n else own
-        terms = luma[row, left:], labels[row, left:], luma_kernel, tints[start:]
+        levels, flags, skip = luma[row, left:], labels[row, left:], centre if row == row_n else -1
+        terms = levels, flags, kernels[0], zero, tints[start:], len(chroma) > 0, skip
         part = 0.0
         if size == 7:  # the usual size, which the compiler can then unroll
             for i in range(7):
@@ -77,7 +94,6 @@ def neighbour_sum(
             for i in range(size):
                 part += _term(*terms, i)
         total += part
-        tints[centre] = own
         if total >= enough:
             break
     return total
@@ -131,17 +147,19 @@ def foreground_pass(
     uniform = uniform_density(chroma)
     alone = np.int16(log_theta + _steps(uniform))
     least = np.int16(max(log_theta + _steps(flat_share * uniform), -32_000))
-    peak = kernels[0, 255] * kernels[1, 255] ** len(chroma)
+    peak = kernels[0, MIDDLE] * kernels[1, MIDDLE] ** len(chroma)
     most = log_theta + _steps(max(mixed_density(peak, 1, flat_share, uniform), uniform))
     columns, counts = np.zeros(width + 2 * radius, np.uint8), np.zeros(width, np.int16)
     flags, words = flag_row(width)
-    tints = np.ones(2 * radius + 3)
+    tints = np.empty(2 * radius + 3)
     found = np.empty(flags.size, np.uint32)
     lowest, highest, zero = np.int16(floor), np.int16(ceiling), np.int16(0)
     # The pixel above or below that shares one's chroma is a cheap neighbour to ask. If it is
     # foreground and d levels away, the ratio is at least the surprise + `twin` - `fall` d^2.
     twin = np.float32(log_theta + _steps((1 - flat_share) * peak / (2 * radius + 1) ** 2) - 2)
-    fall = np.float32(math.log(kernels[0, 255] / kernels[0, 256]) * SURPRISE_STEPS * 1.001)
+    fall = np.float32(
+        math.log(kernels[0, MIDDLE] / kernels[0, MIDDLE + 1]) * SURPRISE_STEPS * 1.001
+    )
     for y in range(height):
         out, surprises, passed = ratio[y], surprise[y], first[y]
         near = slide_down(labels, busy, y, radius, columns)
@@ -197,7 +215,7 @@ def foreground_density(
     out: Floats,
 ) -> None:
     """P_F of every pixel. `foreground_pass` works it out only where it can change the ratio."""
-    tints = np.ones(2 * radius + 3)
+    tints = np.empty(2 * radius + 3)
     for y in range(luma.shape[0]):
         for x in range(luma.shape[1]):
             near = labels[max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1]

@@ -9,7 +9,7 @@ import numpy as np
 from fgbg_dask.frames import Bytes, Flags, Frames
 from fgbg_dask.kernels.compile import gufunc
 from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Evidence, Steps
-from fgbg_dask.kernels.foreground import Floats, foreground_pass, gaussian_kernel
+from fgbg_dask.kernels.foreground import Floats, foreground_pass, kernel_table
 from fgbg_dask.kernels.mrf import mrf_passes
 from fgbg_dask.kernels.rows import MAX_RADIUS, any_set, copy_row
 from fgbg_dask.settings import Detection
@@ -49,7 +49,7 @@ class Refinement:
         return cls(
             foreground_passes=settings.foreground_passes,
             foreground_radius=settings.foreground_size // 2,
-            kernels=np.stack([gaussian_kernel(variance), gaussian_kernel(chroma_variance)]),
+            kernels=kernel_table(variance, chroma_variance),
             flat_share=FLAT_SHARE if robust else 0.0,
             log_theta=round(math.log(max(settings.theta, 1e-200)) * SURPRISE_STEPS),
             floor=FLOOR * SURPRISE_STEPS if robust else -decisive,

@@ -10,7 +10,7 @@ from fgbg_dask.kernels.squares import blur, grow
 from fgbg_dask.kernels.window import scene
 from fgbg_dask.kernels.window.clock import Clock, find_clocks
 from fgbg_dask.kernels.window.grids import Grid, Picture, probes_of
-from fgbg_dask.kernels.window.light import CHANGED, RELIT_SHARE, Light, unclipped
+from fgbg_dask.kernels.window.light import CHANGED, DARK, RELIT_SHARE, Light, unclipped
 
 MAX_STATES = 3
 OFFSET_LIMIT = 20  # levels: a larger offset hints at another tone curve, which no gain undoes
@@ -110,16 +110,23 @@ def _cost(light: Light) -> Picture:
 def _is_other_lighting(light: Light, still: Flags | bool = True) -> Flags:
     """Which frames need a model of their own. `still` says which look like the next or the last."""
     gain, misfit = np.median(light.gain, axis=(1, 2)), np.abs(light.residual)
-    # An infrared lamp draws other edges than daylight, but unlike an object it reaches all over.
     strong = misfit > CHANGED
+    share = strong.mean(axis=(1, 2))
     touched = grow(strong, max(1, min(strong.shape[1:]) // 10)).mean(axis=(1, 2))
-    everywhere = (strong.mean(axis=(1, 2)) > 0.3) & (touched > 0.72)
+    # An infrared lamp draws other edges than daylight, but unlike an object it reaches all over.
+    everywhere = (share > 0.3) & (touched > 0.72)
+    # So does a knock to the camera, which changes less and keeps the edges' directions.
+    everywhere |= (share > 0.03) & (touched > 0.35) & ((strong * light.edges).sum(axis=(1, 2)) > 5)
     return (
         light.relit
         | everywhere & still
         | (np.abs(np.log(gain)) > np.log(GAIN_LIMIT))
         | (np.abs(light.offset[:, 0]) > OFFSET_LIMIT)
     )
+
+
+def _texture(probes: Picture) -> float:
+    return float(np.abs(np.diff(probes[0])).sum())
 
 
 def _group_by_lighting(probes: Picture) -> list[Indices]:
@@ -136,7 +143,12 @@ def _group_by_lighting(probes: Picture) -> list[Indices]:
         typical = probes[left[apart.argmin()]]
         light = Light.measure(probes[left], typical)
         other = _is_other_lighting(light, still[left]) & (apart > apart.min())
-        if np.count_nonzero(~other & (light.changed < STEADY)) >= 3:
+        covered = (
+            bool(references)
+            and typical[0].mean() > DARK
+            and _texture(typical) < _texture(references[0]) / 5
+        )
+        if np.count_nonzero(~other & (light.changed < STEADY)) >= 3 and not covered:
             references.append(typical)
         left = left[other]
     if len(references) < 2:

@@ -13,12 +13,14 @@ from fgbg_dask.kernels.window import fit, score
 from fgbg_dask.kernels.window.clock import INKS, Clock
 from fgbg_dask.kernels.window.fit import LUMA_PLANES, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
+from fgbg_dask.kernels.window.scene import SWAY
 from fgbg_dask.models.base import Fitted, Model, Window
 from fgbg_dask.models.survey import MAX_STATES, Glance, State, Survey
 
 BAND_QUADS = 4096  # fitted at a time, so that all their samples stay in cache
 CALM_LEVELS = 2.0  # the restlessness at which doubt begins
-DOUBT_SLOPE, MAX_DOUBT = 5.0, 8.25  # nats per e-fold of restlessness, and in all
+DOUBT_SLOPE, MAX_DOUBT = 5.0, 8.0  # nats per e-fold of restlessness, and in all
+BORDER_DOUBT = 1.25  # times as much at the edge, where branches swing in from outside
 
 
 class WindowModel(Model):
@@ -38,11 +40,12 @@ class WindowModel(Model):
 
     def fit(self, samples: Frames, survey: Survey, window: Window) -> "WindowFitted":
         quiet = score.quiet_excess(3 if self.colour else 1, self.settings.alpha)
+        scale = self.settings.bandwidth_scale
         rows, columns = (survey.grid.cells(side) for side in window)
         return WindowFitted(
             samples.shape,
             (survey.grid.probe_cells(window[0]), survey.grid.probe_cells(window[1])),
-            [_fit_state(samples, survey, state, window, quiet) for state in survey.states],
+            [_fit_state(samples, survey, state, window, quiet, scale) for state in survey.states],
             [_doubt(state.restless).take(rows, 0).take(columns, 1) for state in survey.states],
             -np.inf if self.settings.threshold == "fixed" else quiet,
         )
@@ -109,11 +112,13 @@ def _even(frames: Frames) -> Frames:
 def _doubt(restless: Picture) -> Bytes:
     """In leaves and water outliers come in clusters, so it takes a larger patch to be an object."""
     nats = DOUBT_SLOPE * np.log(np.maximum(restless / CALM_LEVELS, 1))
-    return (np.minimum(nats, MAX_DOUBT) * SCORE_STEPS).astype(np.uint8)
+    nats = np.minimum(nats, MAX_DOUBT) * BORDER_DOUBT
+    nats[SWAY:-SWAY, SWAY:-SWAY] /= BORDER_DOUBT
+    return np.rint(nats * SCORE_STEPS).astype(np.uint8)
 
 
 def _fit_state(
-    samples: Frames, survey: Survey, state: State, window: Window, quiet: float
+    samples: Frames, survey: Survey, state: State, window: Window, quiet: float, scale: float
 ) -> Density:
     height, width = samples.shape
     top, columns = window[0].start, window[1]
@@ -136,7 +141,7 @@ def _fit_state(
         for clock in survey.clocks:
             quads = _with_inks(quads, clock, rows.start, columns.start)
         core = slice((start - band.start) // 2, half(stop - band.start))
-        fit.fit_rows(quads, change, core, quiet, density, start // 2)
+        fit.fit_rows(quads, change, core, quiet, scale, density, start // 2)
     return density
 
 

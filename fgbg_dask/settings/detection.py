@@ -51,6 +51,12 @@ class Detection(Validated):
     window_seconds: float = Field(
         60, ge=1, description="One model serves this long, and looks as far back and ahead."
     )
+    bandwidth_scale: float = Field(
+        1,
+        ge=0.25,
+        le=4,
+        description="Widens the window model's kernels. Below 1 finds fainter things.",
+    )
     empty_scene: str | None = Field(None, description="A picture of the scene with nothing in it.")
     empty_seconds: tuple[float, float] | None = Field(
         None, description="START,END in seconds of a stretch with nothing in the scene."

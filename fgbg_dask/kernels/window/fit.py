@@ -24,7 +24,7 @@ FIT_HALO = 2  # pixels
 
 # A bandwidth in levels is the root sum of squares of a floor and a share of the mean change between
 # samples. Luma adds a share of its brightness, with which light, shadows and reflections all scale.
-LUMA_FLOOR, LUMA_PER_CHANGE, LUMA_PER_LEVEL = 2.5, 0.3, 0.035
+LUMA_FLOOR, LUMA_PER_CHANGE, LUMA_PER_LEVEL = 2.2, 0.3, 0.02
 CHROMA_FLOOR, CHROMA_PER_CHANGE = 2.0, 0.7
 SMALL_OBJECT = 14  # levels from the median, plus several times the usual change
 
@@ -210,9 +210,9 @@ def _core_moments(slots: Bytes, mean: Bytes, reach: Bytes) -> tuple[Bytes, NDArr
 
 
 def fit_rows(
-    quads: Bytes, change: Picture, rows: slice, quiet: float, out: Density, at: int
+    quads: Bytes, change: Picture, rows: slice, quiet: float, scale: float, out: Density, at: int
 ) -> None:
-    """Fit the `rows` of cleaned quads into `out`, from its row `at`.
+    """Fit the `rows` of cleaned quads into `out`, from its row `at`, with bandwidths times `scale`.
 
     By Jensen's inequality, any n samples alone give a kernel sum of n exp(-(d^2 + variance) / 2) or
     more at distance d from their mean, all in bandwidths. That shows where it is above exp(-quiet).
@@ -229,7 +229,7 @@ def fit_rows(
         floor + (LUMA_PER_CHANGE * change[luma].mean(axis=0)) ** 2,
         CHROMA_FLOOR**2 + (CHROMA_PER_CHANGE / 2 * change[chroma].sum(axis=0)) ** 2,
     ]
-    sharpness = np.maximum(np.rint(SHARPNESS / np.sqrt(squared)), 8)
+    sharpness = np.clip(np.rint(SHARPNESS / scale / np.sqrt(squared)), 8, 255)
     out.sharpness[:, here] = sharpness.reshape(2, -1, columns)
 
     close, sums = _core_moments(slots, mean, (3 * SHARPNESS / sharpness).astype(np.uint8))

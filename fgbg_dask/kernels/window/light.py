@@ -16,6 +16,7 @@ from fgbg_dask.kernels.window.grids import PROBE_SPACING, Cells, Picture
 NEUTRAL = 128  # the chroma of grey
 BLACK, WHITE = 2, 250  # probes beyond these are clipped, and say nothing about the gain
 CLIPPED_BLACK, CLIPPED_WHITE = 17, 232  # pixels beyond these may be: video ends at 16 and 235
+DARK = 24  # levels: a frame this dark may show no edges for want of light
 TOLERANCE = 8.0  # levels: the least residual that makes a probe an outlier
 CHANGED = 12.0  # levels left unexplained around a probe that has changed
 STEADY = 2.0  # levels: light that moves no probe by more is not worth undoing
@@ -256,6 +257,11 @@ def _measure(
             slope += (np.float64(n) * xe - np.float64(x) * e) / determinant
             offset += (np.float64(xx) * e - np.float64(x) * xe) / determinant
             gain[:] = max(slope, 0.05)
+        # A fit that rests on probes whose edges are hidden has matched an object, not the light.
+        if (weight * edges).sum() < -0.5 * (
+            weight * np.abs(edges)
+        ).sum() - 4 and seen.mean() > DARK:
+            gain[:], offset = 1, 0
         for spread in range(12):  # then local gains, which spread outward from probes that fit
             scale = _weigh(seen, expected, gain, offset, residual, weight, bins, tolerance)
             if spread == 0:

@@ -21,7 +21,7 @@ PATCH = 2  # cells: the radius of the patches that are compared
 DIFFERS = 7 * LEVEL  # from the background, so that the cell may belong to an object
 STANDS_OUT = 10 * LEVEL  # beyond all nearby background, so that the cell suggests an object
 SWAY = 3  # cells: how far leaves, water and a shaking camera move the background
-GHOST = 0.8  # an outline this much weaker than the background's shows that the object has left
+GHOST = 0.6  # an outline this much weaker than the background's shows that the object has left
 CALM = 3 * LEVEL  # the most noise in a place that is not restless
 
 
@@ -114,10 +114,6 @@ def _noise(apart: Thumbnails) -> Picture:
     return blur(_kth(apart, len(apart) // 5), 1)
 
 
-def _edges(thumbnail: Thumbnails) -> Thumbnails:
-    return distance(grow(thumbnail, 1), shrink(thumbnail, 1))
-
-
 def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails:
     """Replace objects that stood still long enough to be taken for the background.
 
@@ -128,7 +124,7 @@ def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails
     limit = np.maximum(1.5 * DIFFERS, 2.5 * _noise(apart)).astype(np.int16)
     same = distance(thumbnails[1:], thumbnails[:-1]) < limit
     steady = np.concatenate([same[:1], same[1:] | same[:-1], same[-1:]])
-    ends, edges = thumbnails[[0, -1]], _edges(background)
+    ends = thumbnails[[0, -1]]
     belongs = (distance(ends, background) < limit).all(axis=0)
     for _ in range(2):
         unchanged = background
@@ -138,22 +134,23 @@ def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails
                 continue
             differs = shrink(grow(differs, 1), 1)
             parts, count = ndimage.label(differs, np.ones((3, 3)))
-            outline = ~shrink(differs, 1)[differs]
+            # What lies just outside each cell of the outline, where the two views agree.
+            outside = around((~differs).view(np.uint8), 1, np.add)[differs]
+            beside = around(sample * ~differs, 1, np.add)[:, differs] / np.maximum(outside, 1)
             area, steady_area, belonging_area, our_edges, its_edges = (
                 np.bincount(parts[differs], weights, count + 1)
                 for weights in (
                     None,
                     still[differs],
                     belongs[differs],
-                    edges[differs] * outline,
-                    _edges(sample)[differs] * outline,
+                    np.abs(background[:, differs] - beside).sum(axis=0) * outside,
+                    np.abs(sample[:, differs] - beside).sum(axis=0) * outside,
                 )
             )
             ghost = (area >= 6) & (steady_area > 0.6 * area) & (belonging_area < 0.5 * area)
             ghost &= its_edges < GHOST * our_edges
             if ghost.any():
                 background = np.where(grow(ghost[parts], 1), sample, background)
-                edges = _edges(background)
                 belongs = (distance(ends, background) < limit).all(axis=0)
         if background is unchanged:
             break

@@ -33,7 +33,7 @@ LOG_SLOTS = math.log(SLOTS)
 # The log of the integral of exp(-d^2 / 2) along one channel, by sharpness.
 LOG_WIDTH = np.log(math.sqrt(2 * math.pi) * SHARPNESS / np.arange(256).clip(1)).astype(np.float32)
 
-DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.75  # as shares of the background's luma
+DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.82  # as shares of the background's luma
 SHADOW_EXCESS = 2.0  # nats
 SHADOW_SMOOTHNESS = 22  # a shadow keeps the texture to about one part in this many
 
