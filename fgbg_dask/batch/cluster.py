@@ -43,6 +43,9 @@ LOCAL_CONFIG = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.low-level-log-length": 10,
     "distributed.scheduler.worker-ttl": None,
+    # A crashing decoder kills workers in a row. Hear of it soon, and never give a worker up for it.
+    "distributed.scheduler.allowed-failures": 1,
+    "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }

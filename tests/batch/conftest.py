@@ -5,16 +5,16 @@ from recorder import FILES, FPS, FRAMES, film, name_at, run
 
 FAULT = """
 import os, signal, time
-from fgbg_dask.video.reader import Cursor
+from fgbg_dask.video.decoding import Decoder
 
-decode = Cursor.frame
+decode = Decoder.frame
 
-def frame(self, track, packet, until=None):
-    name, number = track.source.name, packet + track.first
+def frame(self, packet, until=None):
+    name, number = self.track.source.name, packet + self.track.first
     {fault}
-    return decode(self, track, packet, until)
+    return decode(self, packet, until)
 
-Cursor.frame = frame
+Decoder.frame = frame
 """
 
 

@@ -156,10 +156,19 @@ def test_a_stalled_worker_is_replaced(files, faulty, store, tmp_path):
 
 def test_a_crashing_decoder_costs_only_its_group_of_pictures(files, faulty, store):
     crash = f"if name == {files[1].name!r} and number == 43: os.kill(os.getpid(), signal.SIGSEGV)"
-    status, output = fgbg("run", *files[:3], "-o", store, *OPTIONS, env=faulty(crash))
+    status, output = fgbg(
+        "run", *files[:3], "-o", store, *OPTIONS, "--workers", 2, env=faulty(crash)
+    )
     assert status == 3 and f"{files[1].name}: part of it crashes the decoder" in output
     assert np.flatnonzero(load(store).status).tolist() == list(range(FRAMES + 40, FRAMES + 50))
     assert run(files[:3], store).processed == 0
+
+
+def test_a_file_that_crashes_indexing_costs_only_itself(files, faulty, store):
+    crash = f"if name == {files[1].name!r}: os.kill(os.getpid(), signal.SIGSEGV)"
+    status, output = fgbg("run", *files[:3], "-o", store, env=faulty(crash))
+    assert status == 3 and f"{files[1].name}: it crashes the decoder" in output
+    assert f"{2 * FRAMES} analysed" in output
 
 
 def test_damage_is_local_listed_and_the_same_from_an_ingested_store(files, store, tmp_path):
