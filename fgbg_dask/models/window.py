@@ -137,27 +137,29 @@ def _fit_state(
         probes = survey.grid.probe_cells(rows), survey.grid.probe_cells(columns)
         lit = state.light.undo(_even(raw), *probes)
         quads, cells = fit.split_quads(lit), survey.grid.cells(rows)
+        zones = [(clock, _quads_of(clock, rows.start, columns.start)) for clock in survey.clocks]
+        lines = [(clock, zone, quads[..., *zone].copy()) for clock, zone in zones]
         change = fit.clean(quads, kept.take(cells, axis=1), restless.take(cells, axis=0))
-        for clock in survey.clocks:
-            quads = _with_inks(quads, clock, rows.start, columns.start)
+        for clock, zone, line in lines:
+            if line.size:
+                quads = fit.as_slots(quads)
+                quads[..., *zone] = _with_inks(fit.as_slots(line), clock)
         core = slice((start - band.start) // 2, half(stop - band.start))
         fit.fit_rows(quads, change, core, quiet, scale, density, start // 2)
     return density
 
 
-def _with_inks(quads: Bytes, clock: Clock, top: int, left: int) -> Bytes:
-    """Let every pixel of a clock's line take any of its colours, sampled there or not."""
+def _quads_of(clock: Clock, top: int, left: int) -> Window:
     rows, columns = (
         slice(max(side.start - origin, 0) // 2, half(max(side.stop - origin, 0)))
         for side, origin in ((clock.rows, top), (clock.columns, left))
     )
-    if not quads[0, 0, rows, columns].size:
-        return quads
-    quads = quads[np.arange(SLOTS) * len(quads) // SLOTS]
+    return rows, columns
+
+
+def _with_inks(line: Bytes, clock: Clock) -> Bytes:
+    """A clock's line keeps all its samples, and each pixel may take any of the line's colours."""
     inks, spacing = clock.inks[:, :, None, None], SLOTS // INKS
-    quads[1::spacing, :LUMA_PLANES, rows, columns] = inks[:, :1]
-    quads[1::spacing, LUMA_PLANES:, rows, columns] = inks[:, 1:]
-    quads[2::spacing, :LUMA_PLANES, rows, columns] = inks[
-        :, :1
-    ]  # thin strokes keep their ground's chroma
-    return quads
+    line[1::spacing, :LUMA_PLANES], line[1::spacing, LUMA_PLANES:] = inks[:, :1], inks[:, 1:]
+    line[2::spacing, :LUMA_PLANES] = inks[:, :1]  # thin strokes keep their ground's chroma
+    return line

@@ -112,6 +112,11 @@ class Detection(Validated):
             raise ValueError(f"choose {', '.join(MODELS)}, or name your own as MODULE:FUNCTION")
         return name
 
+    @field_validator("empty_seconds", mode="before")
+    @classmethod
+    def _from_text(cls, span: Any) -> Any:
+        return span.split(",") if isinstance(span, str) else span
+
     @field_validator("fields", mode="before")
     @classmethod
     def _name_each_pass(cls, asked: Any, info: ValidationInfo) -> tuple[str, ...]:

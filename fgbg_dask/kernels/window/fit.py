@@ -162,6 +162,11 @@ def clean(quads: Bytes, kept: Flags, restless: Picture) -> Picture:
     return _fill(flat, flags(kept)).reshape(quads.shape[1:])
 
 
+def as_slots(samples: Bytes) -> Bytes:
+    """A copy with exactly `SLOTS` samples, by repeating them evenly."""
+    return samples[np.arange(SLOTS) * len(samples) // SLOTS]
+
+
 @kernel
 def _pack(slots: Bytes, samples: Bytes) -> Bytes:
     """Turn (slot, plane, quad) to (quad, plane * slot), and return the rounded means."""
@@ -217,9 +222,9 @@ def fit_rows(
     By Jensen's inequality, any n samples alone give a kernel sum of n exp(-(d^2 + variance) / 2) or
     more at distance d from their mean, all in bandwidths. That shows where it is above exp(-quiet).
     """
-    count, planes, _, columns = quads.shape
+    _, planes, _, columns = quads.shape
     here = slice(at, at + rows.stop - rows.start)
-    slots = quads[np.arange(SLOTS) * count // SLOTS, :, rows].reshape(SLOTS, planes, -1)
+    slots = as_slots(quads[:, :, rows]).reshape(SLOTS, planes, -1)
     mean = _pack(slots, out.samples[here].reshape(-1, planes * SLOTS))
 
     luma, chroma = slice(LUMA_PLANES), slice(LUMA_PLANES, None)

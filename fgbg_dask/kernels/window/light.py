@@ -258,9 +258,8 @@ def _measure(
             offset += (np.float64(xx) * e - np.float64(x) * xe) / determinant
             gain[:] = max(slope, 0.05)
         # A fit that rests on probes whose edges are hidden has matched an object, not the light.
-        if (weight * edges).sum() < -0.5 * (
-            weight * np.abs(edges)
-        ).sum() - 4 and seen.mean() > DARK:
+        hidden_edges = (weight * edges).sum() < -0.5 * (weight * np.abs(edges)).sum() - 4
+        if covered := hidden_edges and seen.mean() > DARK:
             gain[:], offset = 1, 0
         for spread in range(12):  # then local gains, which spread outward from probes that fit
             scale = _weigh(seen, expected, gain, offset, residual, weight, bins, tolerance)
@@ -269,6 +268,9 @@ def _measure(
                 if relit[time]:  # the light is known to vary, so follow it wherever no object is
                     hidden = _box_sums((edges < 0).astype(np.float32), columns, 1)
                     tolerance[:] = np.where(hidden < 3, 3, 1)
+            if covered:
+                weight[:] = 0
+                break
             for i in range(size):
                 pull[i] = weight[i] * expected[i] * residual[i]
                 mass[i] = weight[i] * expected[i] * expected[i]

@@ -114,46 +114,62 @@ def _noise(apart: Thumbnails) -> Picture:
     return blur(_kth(apart, len(apart) // 5), 1)
 
 
+def _ghosts(
+    sample: Thumbnails,
+    background: Thumbnails,
+    differs: Flags,
+    part: Flags,
+    steady: Flags,
+    belongs: Flags,
+) -> Flags:
+    """The patches of `part` where the sample continues its surroundings, and the background does not."""
+    patches, count = ndimage.label(part, np.ones((3, 3)))
+    # What lies just outside each cell of the outline, where the two views agree.
+    outside = around((~differs).view(np.uint8), 1, np.add)[part]
+    beside = around(sample * ~differs, 1, np.add)[:, part] / np.maximum(outside, 1)
+    steps = (np.abs(view[:, part] - beside).sum(axis=0) * outside for view in (sample, background))
+    area, steady_area, belonging_area, its_step, our_step = (
+        np.bincount(patches[part], weights, count + 1)
+        for weights in (None, steady[part], belongs[part], *steps)
+    )
+    ghost = (area >= 6) & (steady_area > 0.6 * area) & (belonging_area < 0.5 * area)
+    return (ghost & (its_step < GHOST * our_step))[patches]
+
+
 def without_ghosts(thumbnails: Thumbnails, background: Thumbnails) -> Thumbnails:
     """Replace objects that stood still long enough to be taken for the background.
 
-    Where a steady sample differs from the background, one of the two holds an object, and has its
-    edges along the outline of the difference. What is there both first and last belongs there.
+    Where a steady sample differs from the background, one of the two holds an object, and has a
+    step along the outline of the difference. What is there both first and last belongs there.
     """
-    apart = distance(thumbnails, background)
-    limit = np.maximum(1.5 * DIFFERS, 2.5 * _noise(apart)).astype(np.int16)
+    limit = np.maximum(1.5 * DIFFERS, 2.5 * _noise(distance(thumbnails, background))).astype(
+        np.int16
+    )
     same = distance(thumbnails[1:], thumbnails[:-1]) < limit
     steady = np.concatenate([same[:1], same[1:] | same[:-1], same[-1:]])
-    ends = thumbnails[[0, -1]]
-    belongs = (distance(ends, background) < limit).all(axis=0)
-    for _ in range(2):
-        unchanged = background
-        for sample, still in zip(thumbnails, steady, strict=True):
-            differs = distance(sample, background) > limit
-            if np.count_nonzero(differs & still & ~belongs) < 4:
-                continue
-            differs = shrink(grow(differs, 1), 1)
-            parts, count = ndimage.label(differs, np.ones((3, 3)))
-            # What lies just outside each cell of the outline, where the two views agree.
-            outside = around((~differs).view(np.uint8), 1, np.add)[differs]
-            beside = around(sample * ~differs, 1, np.add)[:, differs] / np.maximum(outside, 1)
-            area, steady_area, belonging_area, our_edges, its_edges = (
-                np.bincount(parts[differs], weights, count + 1)
-                for weights in (
-                    None,
-                    still[differs],
-                    belongs[differs],
-                    np.abs(background[:, differs] - beside).sum(axis=0) * outside,
-                    np.abs(sample[:, differs] - beside).sum(axis=0) * outside,
-                )
+    ends, last = thumbnails[[0, -1]], len(thumbnails) - 1
+    # A slow object touches its own ghost. One is brighter and the other darker, so the ends are
+    # tried by sign as well.
+    trials = [(time, 0) for time in range(last + 1)] + [(0, 1), (0, -1), (last, 1), (last, -1)]
+    belongs = None
+    for time, sign in trials:
+        sample = thumbnails[time]
+        if belongs is None:
+            belongs = (distance(ends, background) < limit).all(axis=0)
+        differs = distance(sample, background) > limit
+        if np.count_nonzero(differs & steady[time] & ~belongs) < 4:
+            continue
+        part = (
+            differs & (sign * (sample[0] - background[0]) > 0)
+            if sign
+            else shrink(grow(differs, 1), 1)
+        )
+        ghosts = _ghosts(sample, background, differs | part, part, steady[time], belongs)
+        if ghosts.any():
+            background, belongs = (
+                np.where(grow(ghosts, 1) & (ghosts | ~differs), sample, background),
+                None,
             )
-            ghost = (area >= 6) & (steady_area > 0.6 * area) & (belonging_area < 0.5 * area)
-            ghost &= its_edges < GHOST * our_edges
-            if ghost.any():
-                background = np.where(grow(ghost[parts], 1), sample, background)
-                belongs = (distance(ends, background) < limit).all(axis=0)
-        if background is unchanged:
-            break
     return background
 
 
