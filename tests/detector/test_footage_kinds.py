@@ -78,6 +78,36 @@ def test_a_stop_of_a_minute_stays_foreground_across_blocks():
     assert twins.f_measure(detect(frames, fps=2).mask, truth) > 0.98
 
 
+def test_a_slow_object_that_hides_each_place_most_of_the_time_is_found():
+    frames = empty()
+    truth = np.zeros(frames.shape[:3], bool)
+    for time in range(200):
+        truth[time, 40:70, 20 + time // 5 : 50 + time // 5] = True
+    frames[truth] = 200
+    assert twins.f_measure(detect(frames).mask, truth) > 0.8
+
+
+@pytest.mark.parametrize(("contrast", "scale"), [(22, 1), (-26, 1), (12, 0.5)])
+def test_a_faint_object_is_solid(contrast, scale):
+    frames = np.random.default_rng(0).normal(128, 1.5, (100, *SHAPE)).round().astype(np.uint8)
+    truth = cross(frames, range(20, 80), colour=[128 + contrast])
+    assert twins.f_measure(detect(frames, bandwidth_scale=scale).mask, truth) > 0.95
+
+
+def test_a_covered_lens_is_foreground():
+    frames = empty()
+    frames[90:110] = (60, 50, 40)
+    fraction = detect(frames).foreground_fraction.values
+    assert (fraction[90:110] > 0.5).all()
+    assert not fraction[:90].any()
+
+
+def test_a_knock_to_the_camera_is_not_lasting_motion():
+    frames = empty(200, (240, 320))
+    frames[80:] = np.roll(frames[80:], 3, axis=2)
+    assert not detect(frames).mask.any()
+
+
 def test_a_burnt_in_clock_is_not_activity():
     frames, font = empty(300, (360, 480)), ImageFont.load_default(26)
     for time, frame in enumerate(frames):
