@@ -11,6 +11,7 @@ from fgbg_dask.kernels.squares import grow
 MARGIN = 0.25  # of the height, at the top and at the bottom: where cameras print
 TALLEST = 0.09  # of the height: the largest digits
 LINE = 16  # digit heights: how far a date and time reach on either side of the seconds
+BLACK, WHITE = 40, 180  # the levels beyond which a stroke may be ink
 CONTRAST = 60  # levels between a stroke and its ground
 FEWEST = 4  # ticking pixels in a digit, at about 360 lines
 INKS = 4
@@ -45,7 +46,7 @@ def find_clocks(samples: Frames, members: Indices) -> list[Clock]:
                 np.count_nonzero(ticking[rows, columns]) >= FEWEST
                 and 7 * step <= tall <= TALLEST * height + 4 * step
                 and wide <= 4 * tall
-                and _follows_text(samples.luma[members[0], y : y + tall, max(x - 3 * tall, 0) : x])
+                and _follows_text(samples.luma[members, y : y + tall, max(x - 3 * tall, 0) : x])
                 and not _moves_around(samples.luma[members, :, x : x + wide], y, tall)
             ):
                 line = slice(max(y - tall // 2, 0), min(y + tall + tall // 2, height))
@@ -66,16 +67,18 @@ def _ticking(luma: Bytes) -> Flags:
     )
     return (
         (high - low >= CONTRAST)
-        & ((high >= 180) | (low <= 40))
+        & ((high >= WHITE) | (low <= BLACK))
         & (lit + unlit >= 0.9 * len(luma))
         & (np.minimum(lit, unlit) >= len(luma) / 8)
         & (switches >= min(2, len(luma) // 20 + 1))
     )
 
 
-def _follows_text(luma: Bytes) -> bool:
-    """Whether several strokes cross the strip to the left of a patch."""
-    steep = np.abs(luma[:, 2:].astype(np.int16) - luma[:, :-2]) >= CONTRAST
+def _follows_text(strip: Bytes) -> bool:
+    """Whether several lasting strokes of white or black cross the strip to the left of a patch."""
+    luma = np.sort(strip, axis=0)[len(strip) // 2].astype(np.int16)
+    ink = (luma >= WHITE) | (luma <= BLACK)
+    steep = (np.abs(luma[:, 2:] - luma[:, :-2]) >= CONTRAST) & (ink[:, 2:] | ink[:, :-2])
     crossings = (steep[:, 1:] & ~steep[:, :-1]).sum(axis=1)
     return bool(np.count_nonzero(crossings >= 3) >= len(luma) / 3)
 
@@ -83,7 +86,7 @@ def _follows_text(luma: Bytes) -> bool:
 def _moves_around(luma: Bytes, top: int, tall: int) -> bool:
     """Whether the picture changes just above or below a patch, as it does beside a moving thing."""
     for side in (luma[:, max(top - tall, 0) : top], luma[:, top + tall : top + 2 * tall]):
-        if side.size and (np.abs(side - np.median(side, axis=0)) > 40).mean() > 0.1:
+        if side.size and (np.abs(side - np.median(side, axis=0)) > 40).mean() > 0.012:
             return True
     return False
 
