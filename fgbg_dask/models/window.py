@@ -14,8 +14,9 @@ from fgbg_dask.kernels.window.clock import INKS, Clock
 from fgbg_dask.kernels.window.fit import LUMA_PLANES, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
 from fgbg_dask.kernels.window.scene import SWAY
+from fgbg_dask.kernels.window.states import MAX_STATES, Glance
 from fgbg_dask.models.base import Fitted, Model, Window
-from fgbg_dask.models.survey import MAX_STATES, Glance, State, Survey
+from fgbg_dask.models.survey import State, Survey
 
 BAND_QUADS = 4096  # fitted at a time, so that all their samples stay in cache
 CALM_LEVELS = 2.0  # the restlessness at which doubt begins

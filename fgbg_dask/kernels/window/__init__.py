@@ -1,5 +1,6 @@
 """The default background model: a kernel density over samples from before and after the frame.
 
-`grids` and `light` measure the whole frame on a coarse grid, `scene` and `clock` decide which parts
-of the samples are background, `fit` builds each pixel's density and `score` evaluates it.
+`grids`, `light` and `states` measure the whole frame's light on a coarse grid. `scene` and `clock`
+decide which parts of the samples are background. `fit` builds each pixel's density from those, and
+`score` evaluates it.
 """

@@ -56,7 +56,7 @@ def _recurrence(flat: Thumbnails, stride: int) -> Picture:
                 a, b = flat[later, channel], flat[earlier, channel]
                 for i in range(size):
                     apart[i] += min(np.int16(abs(np.int16(a[i] - b[i]))), np.int16(800))
-            for source, sums, step in ((apart, down, stride), (down, across, stride // stride)):
+            for source, sums, step in ((apart, down, stride), (down, across, np.int64(1))):
                 sums[:] = 0
                 for shift in range(2 * PATCH + 1):
                     line = source[shift * step :]

@@ -19,7 +19,8 @@ from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, Steps, p_of, sc
 from fgbg_dask.kernels.rows import flag_row, list_set
 from fgbg_dask.kernels.window.fit import LUMA_PLANES, NAT, SHARPNESS, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
-from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE, NEUTRAL
+from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE
+from fgbg_dask.kernels.window.light_fit import NEUTRAL
 
 QUIET = 4.0  # nats of excess, below which a pixel counts as certain background
 FAR = 24  # nats: for a quad this far from all samples, each is taken to be as near as the nearest
@@ -33,7 +34,7 @@ LOG_SLOTS = math.log(SLOTS)
 # The log of the integral of exp(-d^2 / 2) along one channel, by sharpness.
 LOG_WIDTH = np.log(math.sqrt(2 * math.pi) * SHARPNESS / np.arange(256).clip(1)).astype(np.float32)
 
-DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.82  # as shares of the background's luma
+DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.85  # as shares of the background's luma
 SHADOW_EXCESS = 2.0  # nats
 SHADOW_SMOOTHNESS = 22  # a shadow keeps the texture to about one part in this many
 
