@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 Function = Callable[..., Any]
 _njit: Function = numba.njit
+_intrinsic: Function = intrinsic
 
 
 def _cache_lock() -> FileLock | None:
@@ -56,7 +57,7 @@ def inner(function: Function) -> Any:
     )
 
 
-@intrinsic
+@_intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """In a kernel: start loading `array[index]` into the cache, without waiting for it."""
 

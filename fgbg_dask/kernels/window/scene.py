@@ -122,7 +122,7 @@ def _ghosts(
     steady: Flags,
     belongs: Flags,
 ) -> Flags:
-    """The patches of `part` where the sample continues its surroundings, and the background does not."""
+    """The patches of `part` where the sample, and not the background, continues what is around."""
     patches, count = ndimage.label(part, np.ones((3, 3)))
     # What lies just outside each cell of the outline, where the two views agree.
     outside = around((~differs).view(np.uint8), 1, np.add)[part]

@@ -107,10 +107,10 @@ def _log_sums(squares: Squares, nearest: NDArray[np.uint32], weights: Squares, o
         for slot in range(SLOTS):
             place = np.uint64(plane * SLOTS + slot)
             weights[place] = min(np.uint16(squares[place] - least), np.uint16(12 * NAT))
-    for place in range(weights.size):  # exp(-16 z) is close to (1 - z + z^2 / 2)^16
-        z = np.uint16(weights[place] * 8)
+    for i in range(weights.size):  # exp(-16 z) is close to (1 - z + z^2 / 2)^16
+        z = np.uint16(weights[i] * 8)
         weight = np.uint16(0xFFFF - z + (_square(z) >> 1))
-        weights[place] = _square(_square(_square(_square(weight)))) >> 6
+        weights[i] = _square(_square(_square(_square(weight)))) >> 6
     for plane in range(LUMA_PLANES):
         total = np.uint16(0)
         for slot in range(SLOTS):
@@ -143,7 +143,7 @@ def _shadow_excess(
     misfit = max(a, b, c, d) - min(a, b, c, d)
     plain = (share < SOFT_SHADOW) & (misfit + misfit >= share * real(max(usual) - min(usual)))
     hue, texture = sharpness / (2 * SHARPNESS), 4 * SHADOW_SMOOTHNESS * misfit / level
-    return SHADOW_EXCESS + (tints * hue * hue + texture * texture) / 2 + 128 * plain
+    return float(SHADOW_EXCESS + (tints * hue * hue + texture * texture) / 2 + 128 * plain)
 
 
 @inner
@@ -250,8 +250,8 @@ def _measure(
     count, row, limit = np.uint64(0), np.uint64(v), int(max(quiet * NAT, -1))
     for u in quads:
         slots, squares, notes = density.samples[row, u], batch.squares[count], batch.notes[count]
-        for place in range(0, slots.size, CACHE_LINE):
-            prefetch(below[u], place)
+        for line in range(0, slots.size, CACHE_LINE):
+            prefetch(below[u], line)
         luma_sharpness = _narrowed(density.sharpness[0, row, u], narrowing[0, columns[u]])
         chroma_sharpness = _narrowed(density.sharpness[1, row, u], narrowing[1, columns[u]])
         if len(chroma):
