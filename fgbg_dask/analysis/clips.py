@@ -23,10 +23,13 @@ from fgbg_dask.frames import Bytes, Indices, Seconds
 from fgbg_dask.schema import Status
 from fgbg_dask.store.archive import Moment, time_span
 from fgbg_dask.video.encoding import ffmpeg_path, run_ffmpeg, write_video
+from fgbg_dask.video.sources import OUTPUT_MARK
 
 LONGEST_PAD_SECONDS = 3600
 _LONGEST_FRAME_SECONDS = 1.0  # a slower time-lapse plays faster than life
 _FASTEST_RATE = 120
+# MP4 keeps the first of these before its tables of frames, and AVI the second.
+_MARKED = ("-metadata:s:v", f"handler_name={OUTPUT_MARK}", "-metadata:s:v", f"title={OUTPUT_MARK}")
 
 
 def save_clips(
@@ -111,7 +114,7 @@ def _write(
     frames = _frames(footage, rows + span.start, skipped, part["status"].values[rows], overlay)
     with whole_file(path) as partial, TemporaryDirectory(dir=partial.parent, prefix=".") as scratch:
         silent, track = Path(scratch, f"video{path.suffix}"), Path(scratch, "sound.pcm")
-        write_video(silent, _shown(frames, len(rows), "frame", progress), rate)
+        write_video(silent, _shown(frames, len(rows), "frame", progress), rate, options=_MARKED)
         edges = np.flatnonzero(np.diff(files, prepend=-1, append=-1))
         places = np.rint(clock[edges] * sound.RATE).astype(int)
         samples = np.memmap(track, "<i2", "w+", shape=(places[-1] + 1, 2))
@@ -122,7 +125,7 @@ def _write(
         del samples
         if any(heard):
             raw = ["-f", "s16le", "-ar", str(sound.RATE), "-ac", "2", "-i", ffmpeg_path(track)]
-            output = ["-c:v", "copy", "-c:a", "aac", "-movflags", "+faststart"]
+            output = ["-c:v", "copy", "-c:a", "aac", "-movflags", "+faststart", *_MARKED]
             run_ffmpeg(["-i", ffmpeg_path(silent), *raw, *output, ffmpeg_path(partial)])
         else:
             silent.replace(partial)

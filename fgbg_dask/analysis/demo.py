@@ -8,7 +8,7 @@ from PIL import Image
 
 from fgbg_dask.analysis import drawing, results
 from fgbg_dask.analysis.footage import Footage
-from fgbg_dask.analysis.outputs import whole_file
+from fgbg_dask.analysis.outputs import save_marked, whole_file
 from fgbg_dask.analysis.street import RATE, street_frames
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.video.encoding import write_video
@@ -60,4 +60,4 @@ def save_picture(files: DemoFiles) -> None:
             sheet.paste(panel, (left, top))
             drawing.write(sheet, (left + 10, top + 6), title)
     with whole_file(files.picture) as partial:
-        sheet.save(partial, compress_level=3)
+        save_marked(sheet, partial, compress_level=3)

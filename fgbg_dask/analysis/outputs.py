@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any, BinaryIO
 from uuid import uuid4
 
 import numpy as np
 import pandas as pd
+from PIL import Image, PngImagePlugin
 
 from fgbg_dask.errors import FgbgError, SettingsError
+from fgbg_dask.video.sources import OUTPUT_MARK
 
 PathName = str | PathLike[str]
 
@@ -48,6 +51,13 @@ def whole_file(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def save_marked(image: Image.Image, file: Path | BinaryIO, **options: Any) -> None:
+    """Save a PNG or JPEG that a later run will not take for footage."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Comment", OUTPUT_MARK)
+    image.save(file, pnginfo=text, comment=OUTPUT_MARK, **options)
 
 
 def event_paths(events: pd.DataFrame, folder: PathName, suffix: str) -> list[Path]:

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from fgbg_dask.analysis import drawing, results
 from fgbg_dask.analysis.events import align_events
 from fgbg_dask.analysis.footage import Footage, MissingSourceError
-from fgbg_dask.analysis.outputs import PathName, claim, event_paths, whole_file
+from fgbg_dask.analysis.outputs import PathName, claim, event_paths, save_marked, whole_file
 from fgbg_dask.analysis.results import Result
 from fgbg_dask.errors import InputError
 from fgbg_dask.frames import Flags, Indices
@@ -86,7 +86,7 @@ def save_thumbnails(
     for row, image, problem in thumbnails(Footage(result, sources), events, width):
         if problem is None:
             with whole_file(paths[row]) as partial:
-                image.save(partial, quality=88)
+                save_marked(image, partial, quality=88)
             written.append(paths[row])
         elif on_missing:
             on_missing(problem)
@@ -129,5 +129,5 @@ def save_masks(
 
 def _png(mask: Flags, result: xr.Dataset) -> bytes:
     levels = drawing.resized(mask, results.source_shape(result)) * np.uint8(255)
-    Image.fromarray(levels).save(data := BytesIO(), "png", compress_type=zlib.Z_RLE)
+    save_marked(Image.fromarray(levels), data := BytesIO(), format="png", compress_type=zlib.Z_RLE)
     return data.getvalue()

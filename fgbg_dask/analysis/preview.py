@@ -10,7 +10,7 @@ from PIL import Image
 
 from fgbg_dask.analysis import drawing, results
 from fgbg_dask.analysis.footage import Footage
-from fgbg_dask.analysis.outputs import PathName, check_suffix, claim, whole_file
+from fgbg_dask.analysis.outputs import PathName, check_suffix, claim, save_marked, whole_file
 from fgbg_dask.errors import InputError
 from fgbg_dask.frames import Bytes, Flags
 from fgbg_dask.schema import Status
@@ -61,7 +61,7 @@ def save_preview(
         drawing.draw_grid(image, shape)
     drawing.draw_regions(image, shape, parse_regions(zones), ignored)
     with whole_file(path) as partial:
-        image.save(partial, compress_level=3, quality=92)
+        save_marked(image, partial, compress_level=3, quality=92)
     return shape[1], shape[0]
 
 

@@ -26,13 +26,16 @@ VIDEO_SUFFIXES = tuple(
 IMAGE_SUFFIXES = tuple(
     f".{suffix}" for suffix in re.findall(r"\w+", "png jpg jpeg bmp tif tiff webp pgm ppm pnm jp2")
 )
-# Hidden files, what file servers and desktops leave behind, thumbnails, and our own stores.
+# Hidden files, what file servers and desktops leave behind, thumbnails, our stores and the demo.
 _PASSED_OVER = re.compile(
-    r"(^|/)([.@]|[#$]recycle|lost\+found/)|\.zarr/"
+    r"(^|/)([.@]|[#$]recycle|lost\+found/)|\.zarr/|(^|/)fgbg-demo/"
     r"|(^|/)thumb(nail)?s?/|(?<![a-z])thumb(nail)?([-_]?\d*\.\w+$|[-_][^/]*\.(jpe?g|png)$)",
     re.I,
 )
+OUTPUT_MARK = "Output of fgbg-dask"
+"""The clips and pictures that we write say this near their start, and so are not footage."""
 _FINGERPRINT_BYTES = 4096
+_Listing = dict[str, tuple[int, str]]  # Size and digest by URL.
 _natural = natsort_keygen(alg=ns.IGNORECASE)
 
 
@@ -79,7 +82,7 @@ def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
     """The footage in `inputs`, in natural order, named from the folder that holds it all."""
     if not inputs:
         raise InputError("no input was given. Name a video, or a folder of videos or images.")
-    sizes: dict[str, int] = {}
+    files: dict[str, tuple[int, str]] = {}
     folders = []
     for given in inputs:
         url = _absolute(os.fspath(given))
@@ -91,14 +94,13 @@ def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
             raise InputError(f"{public_url(url)} cannot be read: {error}") from None
         if not found:
             raise InputError(
-                f"{public_url(url)} holds no videos or images. "
-                "A video with an unusual suffix is read if you name the file itself."
+                f"{public_url(url)} holds no videos or images. A video with an unusual suffix, "
+                "or one that fgbg wrote, is read if you name the file itself."
             )
         folders.append(folder.rstrip("/") + "/")
-        sizes |= found
+        files |= found
     root = os.path.commonprefix(folders).rfind("/") + 1  # noqa: RUF071  commonpath mangles URLs.
-    digests = _digests(sizes)
-    sources = [Source(public_url(url)[root:], url, sizes[url], digests[url]) for url in digests]
+    sources = [Source(public_url(url)[root:], url, *content) for url, content in files.items()]
     return sorted(sources, key=lambda source: name_order(source.name))
 
 
@@ -122,21 +124,32 @@ def _remote(url: str) -> Iterator[tuple[Any, str]]:
         raise OSError(public_url(str(error))) from None
 
 
-def _footage(sizes: dict[str, int], folder: str) -> dict[str, int]:
+def _footage(sizes: dict[str, int], folder: str) -> _Listing:
     """The videos among a folder's files or, if there are none, its pictures."""
+
+    def look(name: str) -> tuple[str, int, str] | None:
+        url, size = f"{folder}/{name}", sizes[name]
+        ends = _read_ends(url, size)
+        return None if ends and OUTPUT_MARK.encode() in ends else (url, size, _digest(ends))
+
     kept = [name for name in sizes if not _PASSED_OVER.search(name)]
-    videos = [name for name in kept if name.lower().endswith(VIDEO_SUFFIXES)]
-    names = videos or [name for name in kept if is_image(name)]
-    return {f"{folder}/{name}": sizes[name] for name in names}
+    with ThreadPoolExecutor(32) as pool:
+        for suffixes in (VIDEO_SUFFIXES, IMAGE_SUFFIXES):
+            names = [name for name in kept if name.lower().endswith(suffixes)]
+            looked = pool.map(look, names) if is_remote(folder) else map(look, names)
+            if found := {url: (size, digest) for url, size, digest in filter(None, looked)}:
+                return found
+    return {}
 
 
-def _list_local(url: str) -> tuple[str, dict[str, int]]:
+def _list_local(url: str) -> tuple[str, _Listing]:
     path = Path(url)
     if path.is_dir():
         return url, _footage(dict(_walk(path, "", frozenset())), url)
     if path.exists() and not path.is_file():
         raise InputError(f"{url} is a pipe or a device. Save the footage to a file first.")
-    return posixpath.dirname(url), {url: path.stat().st_size}
+    size = path.stat().st_size
+    return posixpath.dirname(url), {url: (size, fingerprint(url, size))}
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, int]]:
@@ -155,43 +168,38 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[s
                 continue  # The recorder deleted it just now.
 
 
-def _list_remote(url: str) -> tuple[str, dict[str, int]]:
+def _list_remote(url: str) -> tuple[str, _Listing]:
     with _remote(url) as (filesystem, path):
         filesystem.invalidate_cache()
         details = filesystem.info(path)
         if details["type"] == "file":
-            return posixpath.dirname(public_url(url)), {url: details["size"]}
+            size = details["size"]
+            return posixpath.dirname(public_url(url)), {url: (size, fingerprint(url, size))}
         found = filesystem.find(path, detail=True)
     sizes = {name[len(path) :].lstrip("/"): info["size"] for name, info in found.items()}
     return public_url(url), _footage(sizes, url)
 
 
-def _ends(size: int) -> list[tuple[int, int]]:
-    """The byte ranges of a file's head and tail."""
+def fingerprint(url: str, size: int) -> str:
+    """A hash of the ends of a file's first `size` bytes."""
+    return _digest(_read_ends(url, size))
+
+
+def _digest(ends: bytes | None) -> str:
+    """Empty for a file that cannot be read, which indexing reports."""
+    return "" if ends is None else hashlib.blake2b(ends, digest_size=12).hexdigest()
+
+
+def _read_ends(url: str, size: int) -> bytes | None:
     length = min(size, _FINGERPRINT_BYTES)
-    return [(0, length), (size - length, size)] if size else []
-
-
-def _digests(sizes: dict[str, int]) -> dict[str, str]:
-    """A hash of each file's ends. It is empty if they cannot be read, which indexing reports."""
-    remote = [url for url in sizes if is_remote(url)]
-    with ThreadPoolExecutor(32) as pool:
-        digests = dict(zip(remote, pool.map(_digest, remote, map(sizes.get, remote)), strict=True))
-    return digests | {url: _digest(url, size) for url, size in sizes.items() if url not in digests}
-
-
-def _digest(url: str, size: int) -> str:
-    digest = hashlib.blake2b(digest_size=12)
+    starts = (0, size - length) if size else ()
     try:
         if is_remote(url):
             with _remote(url) as (filesystem, path):
-                for start, stop in _ends(size):
-                    digest.update(filesystem.cat_file(path, start=start, end=stop))
-        else:
-            with open(url, "rb", buffering=0) as file:  # noqa: PTH123  Path() would double the cost.
-                for start, stop in _ends(size):
-                    file.seek(start)
-                    digest.update(file.read(stop - start))
+                return b"".join(filesystem.cat_file(path, start=n, end=n + length) for n in starts)
+        with open(url, "rb", buffering=0) as file:  # noqa: PTH123  Path() would double the cost.
+            head = file.read(length)
+            file.seek(size - length)
+            return head + file.read(length)
     except OSError:
-        return ""
-    return digest.hexdigest()
+        return None

@@ -14,6 +14,7 @@ from fgbg_dask.batch.api import run
 from fgbg_dask.errors import InputError
 from fgbg_dask.store.opening import open_result
 from fgbg_dask.video.encoding import ffmpeg_path, run_ffmpeg, write_video
+from fgbg_dask.video.sources import find_sources
 
 NAMES = ["-y l'été [a];%d 2026-03-02_10-00-00.mp4", "-y l'été [a];%d 2026-03-02_10-00-06.mp4"]
 COUNTER = "0,0,128,16"
@@ -142,3 +143,14 @@ def test_footage_is_never_overwritten(folder, name):
     done = command(name, folder / "r.zarr", "-o", source, "--overwrite")
     assert (done.exit_code, source.read_bytes()) == (1, before)
     assert "is footage" in done.stderr
+
+
+def test_nothing_that_we_write_is_taken_for_footage(folder, tmp_path):
+    outputs = [("overlay", f"overlay.{suffix}") for suffix in ("mp4", "mkv", "mov", "avi")]
+    outputs += [("preview", "preview.png"), ("preview", "preview.jpg")]
+    for name, output in [*outputs, ("clips", "c"), ("thumbnails", "t"), ("masks", "m")]:
+        assert command(name, folder / "r.zarr", "-o", tmp_path / output).exit_code == 0
+    command("overlay", folder / "r.zarr", "--to", "2", "-o", tmp_path / "silent.mp4")
+    Image.new("L", (8, 8)).save(tmp_path / "frame.png")
+    assert [source.name for source in find_sources([tmp_path])] == ["frame.png"]
+    assert [source.name for source in find_sources([tmp_path / "silent.mp4"])] == ["silent.mp4"]
