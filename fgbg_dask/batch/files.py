@@ -1,6 +1,7 @@
 """Which of the listed files a store has already, which are new, and which replace old ones."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +10,15 @@ from itertools import count
 
 import numpy as np
 
-from fgbg_dask.errors import InputError
+from fgbg_dask.batch.job import Job
+from fgbg_dask.errors import InputError, StoreError
+from fgbg_dask.settings import Reading
 from fgbg_dask.store.ledger import Entry
 from fgbg_dask.video.clock import read_name
-from fgbg_dask.video.index import PACKET, FileIndex
-from fgbg_dask.video.sources import Source, find_sources, public_url
+from fgbg_dask.video.index import LOST, PACKET, FileIndex
+from fgbg_dask.video.sources import Source, find_sources, fingerprint, public_url
 
+_TURN = re.compile(r"~(\d+)/")
 _unpacked = lru_cache(maxsize=2)(FileIndex.from_bytes)
 
 
@@ -87,7 +91,9 @@ def recognise(
     return known, list(sources)
 
 
-def merge(known: Sequence[File], new: Sequence[File]) -> tuple[list[File], dict[str, str]]:
+def merge(
+    known: Sequence[File], new: Sequence[File], job: Job, *, wall_clock: bool
+) -> tuple[list[File], dict[str, str]]:
     """All files under names of their own, and why any of the `new` are left out."""
     files = {file.source.name: file for file in known}
     missing = [file for file in known if not file.listed]
@@ -97,35 +103,80 @@ def merge(known: Sequence[File], new: Sequence[File]) -> tuple[list[File], dict[
         for file in missing
         if file.source.size and not file.source.is_image
     }
-    left_out = {}
+    left_out, added, reused = {}, [], []
     for file in new:
         source = file.source
-        old = by_content.pop(_content(source), None) or by_place.get(public_url(source.url))
-        if old and old.index.readable and not file.index.readable:
-            left_out[source.name] = f"{file.index.problem}; the results of its old content stand"
-            continue
-        if old and files.get(old.source.name) is old and not _is_other_footage(old, file):
-            file = replace(file, replaces=files.pop(old.source.name))
-        name = next(name for name in _names(source) if name not in files)
-        files[name] = replace(file, source=replace(source, name=name))
+        if (old := by_content.pop(_content(source), None)) and files.get(old.source.name) is old:
+            added.append(replace(file, replaces=files.pop(old.source.name)))
+        elif not (old := by_place.get(public_url(source.url))):
+            added.append(file)
+        elif not _is_same_recording(old, file, job.settings):
+            added.append(file)
+            reused.append(source)
+        elif _is_remnant(old, file):
+            problem = file.index.problem or "it has become shorter"
+            left_out[source.name] = f"{problem}; the results of its old content stand"
+        elif files.get(name := old.source.name) is old:
+            files[name] = replace(file, source=replace(source, name=name), replaces=old)
+        else:
+            added.append(file)
+    by_name = not wall_clock or bool(job.settings.start)
+    if reused and (job.is_one_clip or (by_name and reused[0].is_image)):
+        raise StoreError(
+            f"{job.output} holds the results of other footage that was named {reused[0].name}. "
+            "Write to another store, or pass --overwrite to discard them."
+        )
+    # Where names give the order, each round of them goes behind the last, as ~2/NAME and so on.
+    turn = max((int(found[1]) for name in files if (found := _TURN.match(name))), default=1)
+    if reused and not any(file.listed for file in files.values()):  # An emptied card.
+        turn += 1
+    for file in added:
+        in_turn = by_name and (turn > 1 or file.source in reused)
+        names = _names(file.source, turn if in_turn else None)
+        name = next(name for name in names if name not in files)
+        files[name] = replace(file, source=replace(file.source, name=name))
     return list(files.values()), left_out
 
 
-def _is_other_footage(old: File, new: File) -> bool:
-    """Recorders that use their names in a ring put a new recording under an old name."""
-    times = old.index.created, new.index.created
-    return all(times) and times[0] != times[1] and not _has_time_in_name(new.source)
+def _is_same_recording(old: File, new: File, settings: Reading) -> bool:
+    """Memory cards and ring recorders put new recordings under old names."""
+    return (
+        not (old.index.readable and new.index.readable)
+        or _has_time_in_name(new.source, settings)
+        or _start_alike(old, new)
+        or fingerprint(new.source.url, old.source.size) == old.source.digest != ""
+    )
 
 
-def _has_time_in_name(source: Source) -> bool:
+def _start_alike(old: File, new: File) -> bool:
+    """Whether the packets that both have are of the same sizes, which finalising a file keeps."""
+    one, other = old.full_index().packets, new.full_index().packets
+    shared = max(0, min(len(one), len(other)) - 1)  # The last may be cut.
+    one, other = one[:shared], other[:shared]
+    intact = ~(one["broken"] | other["broken"])
+    sizes = one["size"][intact]
+    # Uncompressed frames have one size, whatever they show.
+    return len(np.unique(sizes)) > 2 and np.array_equal(sizes, other["size"][intact])
+
+
+def _is_remnant(old: File, new: File) -> bool:
+    """Whether `new` is what is left of `old` after it was emptied, cut short or damaged."""
+    before, now = (np.count_nonzero(file.index.frames["packet"] != LOST) for file in (old, new))
+    return bool(now < before and (new.index.problem or _start_alike(old, new)))
+
+
+def _has_time_in_name(source: Source, settings: Reading) -> bool:
+    if settings.start or settings.clock not in ("auto", "name"):
+        return False
     try:
-        return read_name(source.name, source.url, None) is not None
+        return read_name(source.name, source.url, settings.name_pattern) is not None
     except InputError:  # A date, though an ambiguous one.
         return True
 
 
-def _names(source: Source) -> Iterator[str]:
-    """Its name, then with the folder above, then numbered."""
-    yield source.name
-    yield "/".join(public_url(source.url).split("/")[-source.name.count("/") - 2 :])
-    yield from (f"~{number}/{source.name}" for number in count(2))
+def _names(source: Source, turn: int | None) -> Iterator[str]:
+    """Its name, then with the folder above, then numbered. From a `turn` on, only numbered."""
+    if not turn or _TURN.match(source.name):  # An ingested store has numbered it already.
+        yield source.name
+        yield "/".join(public_url(source.url).split("/")[-source.name.count("/") - 2 :])
+    yield from (f"~{number}/{source.name}" for number in count(max(2, turn or 0)))

@@ -46,6 +46,11 @@ class Job:
     def kind(self) -> str:
         return "result" if isinstance(self.settings, Settings) else "frames"
 
+    @property
+    def is_one_clip(self) -> bool:
+        """Whether a single file was named, and no camera's folder."""
+        return len(self.sources) == 1 and not (self.folder or self.day)
+
     def variables(self, *, colour: bool) -> dict[str, Variable]:
         """What is stored for each frame of footage with or without `colour`."""
         if isinstance(self.settings, Settings):

@@ -60,7 +60,8 @@ class Work:
         )
         if job.ingested:  # The files themselves are not read, so those that it lacks are gone.
             known = [replace(file, may_exist=False) for file in known]
-        files, left_out = merge(known, indexed.files)
+        wall_clock = self.attributes.get("wall_clock", False)
+        files, left_out = merge(known, indexed.files, job, wall_clock=wall_clock)
         left_out |= indexed.failed
         outcome.waiting = indexed.waiting
         if not any(file.index.readable for file in files) and (job.day or indexed.waiting):
@@ -84,9 +85,10 @@ class Work:
         beside = any(posixpath.dirname(public_url(file.source.url)) in folders for file in new)
         shape = tuple(self.ledger.geometry["source_shape"])
         alike = any(file.index.geometry and file.index.geometry.shape == shape for file in new)
-        same_camera = (
-            beside or self.attributes["wall_clock"] if alike else beside and self.job.folder
-        )
+        if alike:
+            same_camera = self.attributes["wall_clock"] or (beside and not self.job.is_one_clip)
+        else:
+            same_camera = beside and self.job.folder
         if not same_camera:
             raise StoreError(
                 f"{self.job.output} holds other footage ({known[0].source.name}). Write to another "
@@ -151,7 +153,7 @@ class Work:
         (_, answer), *_ = self.workers.stream([task])
         size, compiled = next(iter(task)) if isinstance(answer, Died) else answer
         if self.show and self.lease and not compiled:
-            print("Compiling the kernels. Only the first run waits for this.", file=sys.stderr)
+            print("Compiling the kernels, as no cache holds them yet.", file=sys.stderr)
         return size
 
     def _labeller(self, plan: Plan, pixels: Pixels) -> Callable[[], Labeller]:
