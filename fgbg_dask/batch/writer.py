@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fgbg_dask.batch.days import days_of
 from fgbg_dask.batch.execute import versions
 from fgbg_dask.batch.files import File
 from fgbg_dask.batch.job import Job
@@ -134,11 +135,21 @@ class Writer:
         self._layout.array("scene")[:] = picture
         self.ledger = replace(self.ledger, scene=scene_hash)
 
+    def _final_status(self) -> Bytes:
+        """A frame or two that midnight cut off a healthy file are warm-up, and no fault."""
+        plan, stored = self._plan, self._layout.array("status")
+        status = np.array(stored[:])
+        for row in np.flatnonzero(status == Status.TOO_SHORT).tolist() if self._job.day else ():
+            file = plan.files[plan.timeline.source[row]]
+            if len(days_of(file.source, file.index, plan.settings)) > 1:
+                stored[row] = status[row] = Status.WARM_UP
+        return status
+
     def finish(self, failures: Mapping[int, str]) -> None:
         """Say for each file what is wrong with it, summarise, and mark the store complete."""
         plan, output = self._plan, self._job.output
         self.lease.check()
-        status = np.asarray(self._layout.array("status")[:])
+        status = self._final_status()
         entries, complete = list(self.ledger.files), True
         faulty = (status != Status.ANALYSED) & (status != Status.WARM_UP)
         for number in np.unique(plan.timeline.source[faulty]).tolist():

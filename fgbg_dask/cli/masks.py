@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fgbg_dask.batch.progress import counted
 from fgbg_dask.cli import review
 
 
@@ -31,5 +32,5 @@ def command(result: str, start: str | None, end: str | None, output: Path, **opt
 
     opened = as_result(result, start, end)
     written = save_masks(opened, output, start=start, end=end, **options)
-    click.echo(f"Wrote {review.count(written, 'mask')} to {output}.")
+    click.echo(f"Wrote {counted(written, 'mask')} to {output}.")
     review.finish(find_unanalysed(opened, start=start, end=end))

@@ -1,6 +1,7 @@
 """Command-line options, made from the fields of the settings."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -8,7 +9,8 @@ import click
 from pydantic.fields import FieldInfo
 
 from fgbg_dask.settings.base import Validated
-from fgbg_dask.settings.config import Config, load_config
+from fgbg_dask.settings.cameras import camera_config
+from fgbg_dask.settings.config import Config, is_batch, load_config, read_toml
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,10 +29,21 @@ METAVARS = {
     "zones": "REGION",
 }
 
+
+def _config(context: click.Context, _option: click.Parameter, path: str | None) -> Config:
+    """A command that looks at one camera also takes that camera's part of a batch file."""
+    if not path:
+        return Config()
+    subject = context.params.get("result") or context.params.get("footage")
+    if subject and is_batch(read_toml(Path(path))):
+        return camera_config(path, subject)
+    return load_config(path)
+
+
 config_option = click.option(
     "--config",
     metavar="FILE.toml",
-    callback=lambda context, option, path: load_config(path) if path else Config(),
+    callback=_config,
     help="Read options from this file. Those on the command line win.",
 )
 

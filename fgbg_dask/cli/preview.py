@@ -11,7 +11,7 @@ from fgbg_dask.settings.regions import Regions
 
 
 @click.command()
-@click.argument("footage", metavar="INPUT")
+@click.argument("footage", metavar="INPUT", is_eager=True)
 @click.option(
     "--at", metavar="TIME", help="The frame at this date and time, or so many seconds in."
 )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fgbg_dask.batch.progress import counted
 from fgbg_dask.cli.options import F, config_option, given
 from fgbg_dask.errors import InputError
 from fgbg_dask.settings.config import Config
@@ -50,7 +51,7 @@ def output_option(metavar: str, text: str, default: str | None = None) -> Callab
 
 
 result_argument: Any = _together(
-    click.argument("result"),
+    click.argument("result", is_eager=True),  # --config looks at it.
     click.option(
         "--from",
         "start",
@@ -96,11 +97,6 @@ def event_settings(config: Config, options: Mapping[str, Any]) -> dict[str, Any]
     return {name: getattr(settings, name) for name in values}
 
 
-def count(number: int, noun: str) -> str:
-    """As in "1 clip" and "2,000 clips"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def emit(texts: Iterable[str], output: Path | None) -> None:
     """Write a table to a file or to standard output, as UTF-8."""
     from fgbg_dask.analysis.outputs import whole_file
@@ -131,7 +127,7 @@ def save_events(
     if missing and not paths:
         raise InputError(missing[0])
     click.echo(
-        f"Wrote {count(len(paths), noun)} to {options['output']}." if paths else "No events."
+        f"Wrote {counted(len(paths), noun)} to {options['output']}." if paths else "No events."
     )
     finish(find_unanalysed(result, **span), missing)
 
@@ -148,7 +144,9 @@ def finish(unanalysed: "pd.DataFrame", missing: Iterable[str] = ()) -> None:
         when = "" if pd.isna(row.start_seconds) else f" at {row.start_seconds:.1f} s"
         if pd.notna(row.start_time):
             when = f" at {row.start_time:%Y-%m-%d %H:%M:%S}"
-        length = "" if pd.isna(row.duration_seconds) else f" for {row.duration_seconds:.1f} s"
+        # A file that cannot be opened stands as one frame, which says nothing of its length.
+        known = pd.notna(row.duration_seconds) and row.duration_seconds >= 0.05
+        length = f" for {row.duration_seconds:.1f} s" if known else ""
         lines.append(": ".join(filter(None, [row.status + when + length, row.source, row.reason])))
     _list("Not analysed, so not known to be quiet:", lines, len(unanalysed))
     problems = list(dict.fromkeys(missing))

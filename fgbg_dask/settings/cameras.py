@@ -59,6 +59,20 @@ def load_batch(path: str | PathLike[str], options: Mapping[str, Any] | None = No
         raise SettingsError(f"in {path}, {error}") from None
 
 
+def camera_config(path: str, subject: str) -> Config:
+    """The settings in a batch file of the camera whose archive folder or input holds `subject`."""
+    cameras, place = load_batch(path).cameras, Path(subject).resolve()
+    for folder in (place, *place.parents):
+        for camera in cameras:
+            if folder.name == camera.name or folder in (Path(p).resolve() for p in camera.inputs):
+                return Config(settings=dict(camera.settings), events=dict(camera.events))
+    raise SettingsError(
+        f"{path} is a batch file, and the result or input is not in the folder of one of its "
+        f"cameras ({', '.join(camera.name for camera in cameras)}). For a page on all cameras "
+        "with their zones, give `fgbg report` a run's JSON report, without --config."
+    )
+
+
 def _camera(
     name: str, own: Any, shared: Config, folder: Path, options: Mapping[str, Any]
 ) -> Camera:

@@ -55,11 +55,17 @@ class Config:
 
 def load_config(path: str | PathLike[str]) -> Config:
     """A settings file, checked. Paths in it count from its own folder."""
-    table = read_toml(Path(path))
+    if is_batch(table := read_toml(Path(path))):
+        raise SettingsError(f"{path} is a batch file. Run it with `fgbg batch`.")
     try:
         return Config().overridden(table, Path(path).parent)
     except SettingsError as error:
         raise SettingsError(f"in {path}, {error}") from None
+
+
+def is_batch(table: Mapping[str, Any]) -> bool:
+    """Whether a TOML file lists cameras, and so is no settings file."""
+    return "cameras" in map(str.lower, table)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

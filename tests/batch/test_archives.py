@@ -8,7 +8,9 @@ from recorder import WORKFLOWS, aged, contents, copy, fgbg, film, load, name_at,
 
 from fgbg_dask.batch.nightly import run_batch
 from fgbg_dask.errors import SettingsError
+from fgbg_dask.schema import Status
 from fgbg_dask.settings.cameras import load_batch
+from fgbg_dask.settings.config import load_config
 from fgbg_dask.store.archive import open_archive
 
 CAMERAS = """
@@ -89,6 +91,25 @@ def test_files_that_fit_no_day_or_spoil_a_whole_one_are_reported(night, tmp_path
         outcome = run_batch(night, cameras=["Hof süd"])
         assert outcome.exit_status == 3
         assert "clip.mp4: it is in no day" in str(outcome) and "120000.mp4: " in str(outcome)
+
+
+def test_two_frames_past_midnight_are_no_fault(night, tmp_path):
+    film(tmp_path / "yard/20250601_235950.mp4", count=52)
+    for _ in range(2):
+        assert run_batch(night, cameras=["Hof süd"]).exit_status == 0
+    remainder = load(tmp_path / "archive/Hof süd/2025-06-02.zarr")
+    assert remainder.status.values.tolist() == [Status.WARM_UP] * 2
+    assert fgbg("events", tmp_path / "archive/Hof süd")[0] == 0
+
+
+def test_a_cameras_zones_are_taken_from_the_batch_file(night, tmp_path):
+    run_batch(night, cameras=["gate"])
+    status, output = fgbg("events", tmp_path / "archive/gate", "--config", night)
+    assert status == 0 and "door" in output
+    status, output = fgbg("report", "--config", night, tmp_path / "archive")
+    assert status == 2 and "(gate, Hof süd)" in output
+    with pytest.raises(SettingsError, match="fgbg batch"):
+        load_config(night)
 
 
 def test_days_can_be_chosen(night, tmp_path):
