@@ -31,7 +31,8 @@ def daily_table(summary: xr.Dataset, first: date, last: date) -> pd.DataFrame:
 def describe(week: pd.DataFrame) -> str:
     """Activity as a share of what was analysed, so that an outage does not look like calm."""
     analysed, active = week.sum()
-    return f"{active / analysed:.1%} of {analysed:.1f} h" if analysed else "nothing analysed"
+    length = f"{analysed:.1f} h" if analysed >= 1 else f"{analysed * 60:.1f} min"
+    return f"{active / analysed:.1%} of {length}" if analysed else "nothing analysed"
 
 
 def plot(summary: xr.Dataset, camera: str) -> Figure:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fgbg_dask.batch.progress import clock_time
+from fgbg_dask.batch.progress import clock_time, counted
 from fgbg_dask.store.location import Location
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Outcome:
                 f"This run did {self.processed:,} in {self.seconds:.1f} s "
                 f"({self.processed / self.seconds:,.0f} a second)."
             )
-        return f"{sum(self.frames.values()):,} frames, {counts}. {done}"
+        return f"{counted(sum(self.frames.values()), 'frame')}, {counts}. {done}"
 
 
 def estimate_text(estimates: Sequence["Estimate"]) -> str:
@@ -103,8 +103,8 @@ def estimate_text(estimates: Sequence["Estimate"]) -> str:
         return "nothing to do."
     memory = max(estimate.worker_bytes for estimate in estimates)
     return (
-        f"{frames:,} frames to do: about {clock_time(seconds)} on one core, up to "
-        f"{size_text(disk)} of disk, and {size_text(memory)} of memory for each worker."
+        f"{counted(frames, 'frame')} to do: about {clock_time(max(1, seconds))} on one core, "
+        f"up to {size_text(disk)} of disk, and {size_text(memory)} of memory for each worker."
     )
 
 

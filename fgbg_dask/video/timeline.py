@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.errors import InputError
+from fgbg_dask.errors import InputError, SettingsError
 from fgbg_dask.frames import Flags, Indices, Seconds
 from fgbg_dask.settings import Reading
 from fgbg_dask.video.index import LOST, NANOS, FileIndex, Geometry, rising
@@ -20,6 +20,7 @@ from fgbg_dask.video.sources import Source
 __all__ = ["Geometry", "Timeline", "build_timeline"]
 
 _PAUSE_NANOS = 60 * NANOS  # A file that shows one frame for longer has a gap in it.
+_LEAST_SCALED_SIDE = 8
 _COLUMNS = {
     "time": "i8",
     "source": "i4",
@@ -185,6 +186,11 @@ def _alike(before: Placed, file: Placed) -> bool:
 
 def _geometry(indexes: Sequence[FileIndex], settings: Reading) -> Geometry:
     first = next(index.geometry for index in indexes if index.geometry)
-    height, width = (max(1, round(size * settings.scale)) for size in first.shape)
+    height, width = (round(size * settings.scale) for size in first.shape)
+    if min(height, width) < min(_LEAST_SCALED_SIDE, *first.shape):
+        raise SettingsError(
+            f"scale={settings.scale} would leave frames of {width}x{height} pixels, in which "
+            f"nothing can be found. Each side needs {_LEAST_SCALED_SIDE}."
+        )
     levels = first.levels and (settings.thermal_range or first.levels)
     return replace(first, shape=(height, width), levels=levels)

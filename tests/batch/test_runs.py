@@ -245,3 +245,15 @@ def test_help_imports_nothing_heavy():
 def test_real_files_run_with_default_options(store, name, shape):
     assert run(VIDEOS / name, store, window_seconds=60).exit_status == 0
     assert load(store).mask.shape == shape
+
+
+def test_a_scale_that_leaves_no_picture_is_refused(files, store):
+    with pytest.raises(SettingsError, match="6x5 pixels"):
+        run(files[0], store, scale=0.1)
+    assert not store.exists()
+
+
+def test_small_amounts_are_worded_well(store, tmp_path):
+    clip = film(tmp_path / "one.mp4", count=1)
+    assert "1 frame to do: about 0:00:01" in str(run(clip, store, dry_run=True))
+    assert "1 frame, " in str(run(clip, store))
