@@ -15,6 +15,7 @@ from fgbg_dask.frames import Bytes, Frames, Indices
 from fgbg_dask.store.layout import scene_step
 from fgbg_dask.store.location import LEDGER_FOLDER, Location
 from fgbg_dask.video.pictures import load_picture
+from fgbg_dask.video.pixels import NEUTRAL, as_rgb
 
 SCENE_FRAMES = 5
 SCENE_SECONDS = 40
@@ -52,14 +53,11 @@ def scene_picture(plan: Plan, rows: Indices, pixels: Pixels, workers: Workers) -
         return None
     geometry = plan.timeline.geometry
     ys, xs = np.ix_(*(np.arange(0, side, scene_step(geometry.shape)) for side in geometry.shape))
-    luma = frame.luma[0, ys, xs].astype(np.float32)
-    if not geometry.full_range:
-        luma = (luma - 16) * (255 / 219)
-    blue = red = np.float32(0)
+    planes = np.full((3, ys.size, xs.size), NEUTRAL, np.uint8)
+    planes[0] = frame.luma[0, ys, xs]
     if frame.chroma is not None:
-        blue, red = frame.chroma[0][:, ys // 2, xs // 2] - np.float32(128)
-    rgb = [luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue]
-    return np.stack(rgb, axis=-1).clip(0, 255).astype(np.uint8)
+        planes[1:] = frame.chroma[0][:, ys // 2, xs // 2]
+    return as_rgb(planes, geometry)
 
 
 def empty_scene(

@@ -148,3 +148,14 @@ def as_video(frame: av.VideoFrame, geometry: Geometry) -> av.VideoFrame:
         interpolation=_EXACT,
         threads=1,
     )
+
+
+def as_rgb(planes: Bytes, geometry: Geometry) -> Bytes:
+    """(y, x, 3) from the three full-size planes of footage with this range and colour matrix."""
+    frame = av.VideoFrame.from_ndarray(planes, format="yuv444p").reformat(
+        format="rgb24",
+        src_colorspace=Colorspace.ITU709 if geometry.bt709 else Colorspace.ITU601,
+        src_color_range=ColorRange.JPEG if geometry.full_range else ColorRange.MPEG,
+        threads=1,
+    )
+    return np.asarray(frame.to_ndarray(), np.uint8)
