@@ -131,6 +131,15 @@ def silently(*command: Any) -> Callable[[], Any]:
     return lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
 
+def dvr_scan_seconds(video: Path) -> float:
+    """Its start-up, plus a tenth of the file times ten: the whole would take many minutes."""
+    command = "dvr-scan", "-i", video, "-so", "-df", "1", "-q", "-et"
+    start_up, tenth = (
+        cpu_seconds(silently(*command, end)) for end in ("1", f"{LONG_SECONDS / 10}s")
+    )
+    return start_up + 10 * (tenth - start_up)
+
+
 def fgbg(command: str, video: Path, *options: Any) -> Run:
     store = video.with_suffix(".zarr")
     run = measure(command, video, "-o", store, *options)
@@ -156,8 +165,7 @@ def command_rows(busy: Path, quiet: Path, folder: Path) -> None:
         decoding[video] = cpu_seconds(silently(sys.executable, "-c", DECODE, video))
         share = "not installed"
         if shutil.which("dvr-scan"):
-            peer = cpu_seconds(silently("dvr-scan", "-i", video, "-so", "-df", "1", "-q"))
-            share = f"{run.cpu_seconds / peer:.2f}"
+            share = f"{run.cpu_seconds / dvr_scan_seconds(video):.2f}"
         click.echo(
             f"| {clip.stem}, {height}p | {run.cpu_seconds:.1f} | {share} "
             f"| {run.cpu_seconds / decoding[video]:.2f} | {run.largest_bytes / 1e6:.0f} |"
