@@ -17,6 +17,7 @@ from fgbg_dask.schema import Status, detected_variables
 from fgbg_dask.settings import Detection
 
 BATCH_PIXELS = 2**20  # labelled at a time: enough to hide the calls, few enough to stay in cache
+TILED_BATCH_PIXELS = 2**23  # each tile has calls of its own
 
 
 def memory_bytes(settings: Detection, shape: tuple[int, int], *, colour: bool) -> int:
@@ -24,7 +25,9 @@ def memory_bytes(settings: Detection, shape: tuple[int, int], *, colour: bool) -
     samples = 0 if settings.model == "sliding" else SAMPLES * (3 if colour else 2) // 2
     model = Method(settings, shape, colour).model.bytes_per_pixel
     working = 16 + (64 if settings.fields else 0)
-    return math.prod(shape) * (samples + model) + max(math.prod(shape), BATCH_PIXELS) * working
+    return (
+        math.prod(shape) * (samples + model) + max(math.prod(shape), TILED_BATCH_PIXELS) * working
+    )
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class Detector:
             self._empty_scene = Frames.empty(1, shape, colour=colour)
             self._empty_scene[:] = empty_scene
             self.method.blank_ignored(self._empty_scene)
-        self._batch = 1 if self._sliding else max(1, BATCH_PIXELS // math.prod(shape))
+        pixels = TILED_BATCH_PIXELS if tile else BATCH_PIXELS
+        self._batch = 1 if self._sliding else min(max(1, pixels // math.prod(shape)), 256)
         self._buffers: tuple[Frames, Evidence, Flags] | None = None
         self._background: Background | None = None
         self._samples: Frames | None = None

@@ -127,6 +127,8 @@ class Method:
         """Write the mask of a tile's core to `out`, from the arrays of its window."""
         if tile.core == tile.window and out.flags.c_contiguous:
             self.refinement.apply(frames, evidence, first, out)
+        elif not first.any():
+            out[:] = False
         else:
             window = np.empty(first.shape, bool)
             self.refinement.apply(frames, evidence, first, window)

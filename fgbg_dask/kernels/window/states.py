@@ -23,19 +23,19 @@ class Glance(NamedTuple):
     light: Light
     brightness: Picture
     """(time, row, column): the luma of the background at the probes."""
+    narrowing: Picture
+    """(time, 2, row, column): below 1 where the kernels of luma or chroma must be broader."""
 
-    @property
-    def narrowing(self) -> Picture:
-        """(time, 2, row, column): below 1 where the kernels of luma or chroma must be broader."""
-        light = self.light
-        # Undoing a low gain amplifies the noise.
-        narrowing = np.minimum(light.gain * np.float32(1.25), 1)[:, None].repeat(2, axis=1)
-        narrowing[:, 1] /= 1 + np.abs(light.gain - 1)  # and how colours follow it is less certain
-        if light.relit.any():
-            misfit = grow(blur(np.abs(light.residual[light.relit]), 1), 1)
-            misfit[grow(blur(light.edges[light.relit], 1) < -0.25, 1)] = 0  # objects, not light
-            narrowing[light.relit, 0] /= np.maximum(misfit / 4, 1)
-        return narrowing
+
+def _narrowing(light: Light) -> Picture:
+    # Undoing a low gain amplifies the noise.
+    narrowing = np.minimum(light.gain * np.float32(1.25), 1)[:, None].repeat(2, axis=1)
+    narrowing[:, 1] /= 1 + np.abs(light.gain - 1)  # and how colours follow it is less certain
+    if light.relit.any():
+        misfit = grow(blur(np.abs(light.residual[light.relit]), 1), 1)
+        misfit[grow(blur(light.edges[light.relit], 1) < -0.25, 1)] = 0  # objects, not light
+        narrowing[light.relit, 0] /= np.maximum(misfit / 4, 1)
+    return narrowing
 
 
 def best_fit(probes: Picture, references: list[Picture]) -> Glance:
@@ -47,7 +47,8 @@ def best_fit(probes: Picture, references: list[Picture]) -> Glance:
         times = np.arange(len(probes))
         light = Light(*(np.stack(parts)[best, times] for parts in zip(*lights, strict=True)))
     levels = np.array([reference[0] for reference in references])[best]
-    return Glance(best, light, np.minimum(light.gain * levels + light.offset[:, :1, None], 255))
+    brightness = np.minimum(light.gain * levels + light.offset[:, :1, None], 255)
+    return Glance(best, light, brightness, _narrowing(light))
 
 
 def _cost(light: Light) -> Picture:
