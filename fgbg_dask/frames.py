@@ -12,6 +12,8 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 Seconds = NDArray[np.float64]
 
+NEUTRAL = 128  # the chroma of grey
+
 
 def half(size: int) -> int:
     """The chroma size that covers `size` luma pixels."""

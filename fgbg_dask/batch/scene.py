@@ -11,11 +11,11 @@ from fgbg_dask.batch.plan import Plan
 from fgbg_dask.batch.tasks import Median
 from fgbg_dask.batch.workers import Workers
 from fgbg_dask.errors import InputError
-from fgbg_dask.frames import Bytes, Frames, Indices
+from fgbg_dask.frames import NEUTRAL, Bytes, Frames, Indices
 from fgbg_dask.store.layout import scene_step
 from fgbg_dask.store.location import LEDGER_FOLDER, Location
 from fgbg_dask.video.pictures import load_picture
-from fgbg_dask.video.pixels import NEUTRAL, as_rgb
+from fgbg_dask.video.pixels import as_rgb
 
 SCENE_FRAMES = 5
 SCENE_SECONDS = 40

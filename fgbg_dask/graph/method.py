@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Flags, Frames, Indices, half
+from fgbg_dask.frames import NEUTRAL, Flags, Frames, Indices, half
 from fgbg_dask.graph.tiles import Tile, cut
 from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of
 from fgbg_dask.kernels.refinement import Refinement
@@ -72,9 +72,9 @@ class Method:
             np.multiply(frames.luma, self._tested.luma, out=frames.luma)
             if frames.chroma is not None:
                 chroma = frames.chroma
-                chroma -= 128
+                chroma -= NEUTRAL
                 chroma *= self._tested.chroma_planes
-                chroma += 128
+                chroma += NEUTRAL
 
     def _clear_ignored(self, values: NDArray[Any], window: Window) -> None:
         if self._tested is not None:

@@ -8,12 +8,11 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Bytes, Frames
+from fgbg_dask.frames import NEUTRAL, Bytes, Frames
 from fgbg_dask.video.index import Geometry
 
 Orientation = tuple[bool, int, int]
 UPRIGHT: Orientation = (False, 1, 1)
-NEUTRAL = 128
 _EXACT = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 _BT709 = 1  # In FFmpeg's AVColorSpace.
 _NOISE_LEVELS = 3  # The most that 16-bit noise may amount to in 8 bits.

@@ -9,12 +9,12 @@ from typing import Self
 import av
 import numpy as np
 
-from fgbg_dask.frames import Flags, Frames, Indices
+from fgbg_dask.frames import NEUTRAL, Flags, Frames, Indices
 from fgbg_dask.settings import Reading
 from fgbg_dask.video.decoding import Decoder, Track
 from fgbg_dask.video.index import LOST
 from fgbg_dask.video.indexing import index_file
-from fgbg_dask.video.pixels import NEUTRAL, Converter, upright_shape
+from fgbg_dask.video.pixels import Converter, upright_shape
 from fgbg_dask.video.sources import find_sources
 from fgbg_dask.video.timeline import Timeline, build_timeline
 

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Bytes, Frames
+from fgbg_dask.frames import NEUTRAL, Bytes, Frames
 from fgbg_dask.kernels.compile import gufunc, inner
 from fgbg_dask.kernels.window.grids import PROBE_SPACING, Cells, Picture
-from fgbg_dask.kernels.window.light_fit import NEUTRAL, fit_light
+from fgbg_dask.kernels.window.light_fit import fit_light
 
 CLIPPED_BLACK, CLIPPED_WHITE = 17, 232  # pixels beyond these may be: video ends at 16 and 235
 

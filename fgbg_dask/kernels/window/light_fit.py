@@ -7,10 +7,10 @@ picture. Objects have sharp edges, so a robust fit leaves them out.
 import numpy as np
 from numpy.typing import NDArray
 
+from fgbg_dask.frames import NEUTRAL
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.window.grids import Picture
 
-NEUTRAL = 128  # the chroma of grey
 BLACK, WHITE = 2, 250  # probes beyond these are clipped, and say nothing about the gain
 DARK = 24  # levels: a frame this dark may show no edges for want of light
 LEAST_GAIN = 0.05

@@ -13,14 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Bytes, Frames
+from fgbg_dask.frames import NEUTRAL, Bytes, Frames
 from fgbg_dask.kernels.compile import gufunc, inner, prefetch
 from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, Steps, p_of, score_of
 from fgbg_dask.kernels.rows import flag_row, list_set
 from fgbg_dask.kernels.window.fit import LUMA_PLANES, NAT, SHARPNESS, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
 from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE
-from fgbg_dask.kernels.window.light_fit import NEUTRAL
 
 QUIET = 4.0  # nats of excess, below which a pixel counts as certain background
 FAR = 24  # nats: for a quad this far from all samples, each is taken to be as near as the nearest
