@@ -47,10 +47,11 @@ class Survey:
     @classmethod
     def of(cls, samples: Frames, indices: Indices, empty_scene: Frames | None) -> Self:
         grid = Grid.of(samples.shape)
-        pictures = grid.thumbnails(samples)
-        groups = group_by_lighting(probes_of(pictures))
-        states = [_state(samples, pictures, members, empty_scene, grid) for members in groups]
-        lit = best_fit(probes_of(pictures), [state.reference for state in states])
+        pictures, details = grid.thumbnails(samples), grid.details(samples.luma)
+        probes = probes_of(pictures)
+        groups = group_by_lighting(probes)
+        states = [_state(pictures, details, members, empty_scene, grid) for members in groups]
+        lit = best_fit(probes, [state.reference for state in states])
         clocks = [clock for members in groups for clock in find_clocks(samples, members)]
         return cls(grid, indices, lit.brightness, states, clocks)
 
@@ -65,7 +66,7 @@ class Survey:
 
 
 def _state(
-    samples: Frames, pictures: Picture, members: Indices, empty_scene: Frames | None, grid: Grid
+    pictures: Picture, details: Picture, members: Indices, empty_scene: Frames | None, grid: Grid
 ) -> State:
     def in_light_of(background: scene.Thumbnails) -> tuple[Picture, Light, scene.Thumbnails]:
         reference = probes_of(scene.unweighted(background))
@@ -77,12 +78,13 @@ def _state(
         )
 
     # The background shows best once the light is undone, and the light is measured against it.
-    pictures, count = pictures[members], len(members)
-    rough = scene.recurring_background(scene.weighted(pictures[:: 2 if count > 24 else 1]))
+    pictures, details, count = pictures[members], details[members], len(members)
+    as_seen = scene.weighted(pictures)
+    rough = scene.recurring_background(as_seen[:: 2 if count > 24 else 1])
     # Patches of different light leave seams in it, so a whole sample serves if one is near enough.
-    hidden = (scene.distance(scene.weighted(pictures), rough) > 3 * scene.DIFFERS).mean(axis=(1, 2))
+    hidden = (scene.distance(as_seen, rough) > 3 * scene.DIFFERS).mean(axis=(1, 2))
     if hidden.min() < 0.2:
-        rough = scene.weighted(pictures[hidden.argmin()])
+        rough = as_seen[hidden.argmin()]
     _, _, thumbnails = in_light_of(rough)
     background = scene.without_ghosts(thumbnails, scene.recurring_background(thumbnails))
     if empty_scene is not None:
@@ -91,12 +93,9 @@ def _state(
             empty_scene = None
         else:
             pictures = np.concatenate([pictures, grid.thumbnails(empty_scene)])
+            details = np.concatenate([details, grid.details(empty_scene.luma)])
             background = scene.weighted(light.undo_thumbnails(pictures[-1:]))[0]
     reference, light, thumbnails = in_light_of(background)
     kept = scene.background_cells(thumbnails, background, trust_last=empty_scene is not None)
-
-    details = grid.details(samples.luma)[members]
-    if empty_scene is not None:
-        details = np.concatenate([details, grid.details(empty_scene.luma)])
     restless = scene.restlessness(light.undo_thumbnails(details)[:count, 0], kept[:count])
     return State(members, reference, light, kept, restless, empty_scene)
