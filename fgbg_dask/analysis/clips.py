@@ -110,7 +110,7 @@ def _write(
     urls = {file: footage.url(file) for file in np.unique(files)}
     shown = np.minimum(part["duration"].values.astype(float), _LONGEST_FRAME_SECONDS)
     clock = np.append(0, np.cumsum(shown))
-    rows, skipped, rate = _ticks(clock, footage.result.attrs["settings"].get("stride", 1))
+    rows, skipped, rate = _ticks(clock, results.stride(footage.result))
     frames = _frames(footage, rows + span.start, skipped, part["status"].values[rows], overlay)
     with whole_file(path) as partial, TemporaryDirectory(dir=partial.parent, prefix=".") as scratch:
         silent, track = Path(scratch, f"video{path.suffix}"), Path(scratch, "sound.pcm")

@@ -115,7 +115,7 @@ def evaluate(
     else:
         labels = _checked(truth, result, whole=first_number is None)
         numbers = np.arange(len(labels))
-        own = np.arange(result.sizes["time"]) * _stride(result) + (first_number or 0)
+        own = np.arange(result.sizes["time"]) * results.stride(result) + (first_number or 0)
     wanted = numbers if frames is None else numbers[(numbers >= frames[0]) & (numbers <= frames[1])]
     shared, _, places = np.intersect1d(wanted, own, return_indices=True)
     if not len(shared):
@@ -138,7 +138,7 @@ def evaluate(
 
     reasons = Counter(map(results.status_text, status[places][~analysed]))
     absent = np.setdiff1d(wanted, shared)
-    skipped = (absent - own[0]) % _stride(result) > 0
+    skipped = (absent - own[0]) % results.stride(result) > 0
     reasons += Counter({STRIDE: int(skipped.sum()), ABSENT: int((~skipped).sum())})
     hits, false, missed, rest = np.concatenate(counts)[analysed].T
     return Evaluation(shared[analysed], hits, false, missed, rest, dict(reasons))
@@ -146,10 +146,6 @@ def evaluate(
 
 def _share(part: Any, whole: Any) -> float:
     return float(part.sum() / whole.sum()) if whole.any() else float("nan")
-
-
-def _stride(result: xr.Dataset) -> int:
-    return int(result.attrs.get("settings", {}).get("stride", 1))
 
 
 def _take(labels: Any, places: Indices) -> Any:
@@ -165,7 +161,7 @@ def _checked(truth: Any, result: xr.Dataset, *, whole: bool) -> Any:
             "the truth must be a folder, or booleans or labels of (time, y, x), "
             f"and this is {labels.dtype} of {labels.shape}."
         )
-    if whole and -(-len(labels) // _stride(result)) != result.sizes["time"]:
+    if whole and -(-len(labels) // results.stride(result)) != result.sizes["time"]:
         raise InputError(
             f"the truth has {len(labels)} frames and the result has {result.sizes['time']}. "
             "Pass first_number, the index in the truth of the result's first frame."
@@ -210,7 +206,7 @@ def _read_folder(folder: Path) -> tuple[dict[int, Path], int, tuple[int, int] | 
 
 def _frame_numbers(result: xr.Dataset, first: int, given: int | None) -> Indices:
     """The truth's number for each frame of the result. Numbered pictures keep their own."""
-    places = np.arange(result.sizes["time"]) * _stride(result)
+    places = np.arange(result.sizes["time"]) * results.stride(result)
     if results.is_stored(result):
         named = [_number(name) for name in result["file_name"].values]
         if given is None and None not in named and len(set(named)) == len(named):

@@ -111,7 +111,7 @@ def save_masks(
     result = results.with_statistics(results.as_result(result, start, end))
     span = time_span(result, start, end)
     analysed = np.flatnonzero(result["status"][span].values == Status.ANALYSED) + span.start
-    stride = result.attrs.get("settings", {}).get("stride", 1)
+    stride = results.stride(result)
 
     def path(frame: int) -> Path:
         return Path(folder, f"bin{frame * stride + first_number:06}.png")

@@ -77,6 +77,11 @@ def durations(result: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(np.append(steps, steps[-1] if len(steps) else 0), dims="time")
 
 
+def stride(result: xr.Dataset) -> int:
+    """The run kept one frame in this many."""
+    return int(result.attrs.get("settings", {}).get("stride", 1))
+
+
 def mask_shape(result: xr.Dataset) -> Shape:
     """Height and width of the masks."""
     return result.sizes["y"], result.sizes["x"]
