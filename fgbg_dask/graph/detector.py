@@ -9,14 +9,14 @@ import numpy as np
 from fgbg_dask.frames import Flags, FrameReader, Frames, Indices
 from fgbg_dask.graph.blocks import MIN_FRAMES, SAMPLES, Block
 from fgbg_dask.graph.fields import model_fields, refinement_fields
-from fgbg_dask.graph.method import EVERY, Method, Results, count_set
+from fgbg_dask.graph.method import EVERY, Method, Results
 from fgbg_dask.kernels.evidence import Evidence
 from fgbg_dask.kernels.threshold import NOTHING, histogram
 from fgbg_dask.models.base import Fitted
 from fgbg_dask.schema import Status, detected_variables
 from fgbg_dask.settings import Detection
 
-BATCH_PIXELS = 2**20  # labelled at a time: enough to hide the calls, few enough to stay in cache
+BATCH_PIXELS = 2**22  # labelled at a time: enough to hide the calls, few enough to stay in cache
 TILED_BATCH_PIXELS = 2**23  # each tile has calls of its own
 
 
@@ -91,10 +91,10 @@ class Detector:
         """The model of some samples whose ignored pixels are blank, or None if they are too few."""
         if len(samples) < MIN_FRAMES and not self._sliding:
             return None
-        model = self.method.model
-        survey = model.survey(samples, indices, self._empty_scene)
-        windows = [tile.window for tile in self.method.model_tiles]
-        return Background(survey, [model.fit(samples.crop(*w), survey, w) for w in windows])
+        method = self.method
+        survey = method.model.survey(samples, indices, self._empty_scene)
+        tiles = [method.fit(samples.crop(*t.window), survey, t) for t in method.fitting_tiles]
+        return Background(survey, tiles)
 
     def label(
         self,
@@ -132,10 +132,11 @@ class Detector:
         evidence, first = evidence.part(now), first[now]
         glance, out["lighting_change"][:] = method.model.glance(frames, indices, background.survey)
         counts = []
+        evidence.clear()
         for tile, fitted in zip(method.model_tiles, background.tiles, strict=True):
             core = evidence.part(EVERY, *tile.core)
             method.score(fitted, frames.crop(*tile.window), glance, tile, core)
-            counts.append(histogram(core.score))
+            counts.append(histogram(core.score, core.marked))
         cutoff = method.cutoff(np.sum(counts, axis=0))
         out["p_threshold"][:] = method.p_threshold(cutoff)
         if (cutoff == NOTHING).all() and not settings.fields:  # as in most frames of an archive
@@ -143,12 +144,12 @@ class Detector:
                 out[name].fill(0)
             return
 
-        method.first_test(evidence, cutoff, first)
+        discoveries = method.first_test(evidence, cutoff, first)
         for tile in method.refinement_tiles:
             window = evidence.part(EVERY, *tile.window)
             mask = out["mask"][:, *tile.core]
             method.refine(frames.crop(*tile.window), window, first[:, *tile.window], tile, mask)
-        results = method.measure(out["mask"]) | {"discoveries": count_set(first)}
+        results = method.measure(out["mask"]) | {"discoveries": discoveries}
         if settings.fields:
             results |= model_fields(method, background.tiles, frames, glance, cutoff)
             results |= refinement_fields(method, frames, evidence, first)
@@ -162,7 +163,7 @@ class Detector:
             np.empty(31 << 20, np.uint8)
             frames = Frames.empty(self._batch, self.method.shape, colour=self.method.colour)
             shape = frames.luma.shape
-            self._buffers = frames, Evidence.empty(shape), np.empty(shape, bool)
+            self._buffers = frames, Evidence.blank(shape), np.empty(shape, bool)
         return self._buffers
 
     def _read(self, reader: FrameReader, indices: Indices) -> tuple[Frames, Flags]:

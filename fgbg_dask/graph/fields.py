@@ -31,7 +31,7 @@ def model_fields(
             level = fitted.water_level(method.p_threshold(cutoff), glance)
             fields["water_level"][core] = level[inner]
         if wanted & {"background_density", "p_score"}:
-            evidence = Evidence.empty(frames.luma[core].shape)
+            evidence = Evidence.blank(frames.luma[core].shape)
             method.score(fitted, frames.crop(*tile.window), glance, tile, evidence, exact=True)
             if "background_density" in wanted:
                 fields["background_density"][core] = density_of(evidence.surprise)

@@ -16,7 +16,7 @@ from fgbg_dask.graph.tiles import Tile, cut
 from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of
 from fgbg_dask.kernels.refinement import Refinement
 from fgbg_dask.kernels.statistics import count_and_box
-from fgbg_dask.kernels.threshold import NOTHING, fdr_cutoff, fpr_cutoff
+from fgbg_dask.kernels.threshold import NOTHING, fdr_cutoff, fpr_cutoff, label_above
 from fgbg_dask.models import load_model
 from fgbg_dask.models.base import Fitted, Model, Window
 from fgbg_dask.settings import Detection
@@ -46,6 +46,12 @@ class Method:
     @cached_property
     def model_tiles(self) -> list[Tile]:
         return cut(self.shape, self.tile, self.model.halo_pixels)
+
+    @cached_property
+    def fitting_tiles(self) -> list[Tile]:
+        """Their cores are the windows of the `model_tiles`."""
+        halo = self.model.fit_halo_pixels
+        return [Tile.around(tile.window, halo, self.shape) for tile in self.model_tiles]
 
     @cached_property
     def refinement_tiles(self) -> list[Tile]:
@@ -81,6 +87,11 @@ class Method:
             tested = self._tested.luma[:, *window]
             values *= tested.view(bool) if values.dtype == bool else tested
 
+    def fit(self, samples: Frames, survey: Any, tile: Tile) -> Fitted:
+        """The densities of one of the `fitting_tiles`, from the `samples` of its window."""
+        fitted = self.model.fit(samples, survey, tile.window)
+        return fitted if tile.core == tile.window else fitted.crop(tile.core_in_window)
+
     def score(
         self,
         fitted: Fitted,
@@ -91,8 +102,8 @@ class Method:
         *,
         exact: bool = False,
     ) -> None:
-        """Write the evidence of a tile's core to `out`, from the `frames` of its window."""
-        window = out if tile.core == tile.window else Evidence.empty(frames.luma.shape)
+        """Put the evidence of a tile's core into a blank `out`, from the `frames` of its window."""
+        window = out if tile.core == tile.window else Evidence.blank(frames.luma.shape)
         fitted.score(frames, glance, window, exact=exact)
         if window is not out:
             out.copy_from(window.part(EVERY, *tile.core_in_window))
@@ -111,28 +122,22 @@ class Method:
             return np.full(len(cutoff), np.nan)
         return np.where(cutoff == NOTHING, 0, p_of(cutoff))
 
-    def first_test(self, evidence: Evidence, cutoff: Indices, out: Flags) -> None:
-        """The labels before refinement, for any part of the frame."""
+    def first_test(self, evidence: Evidence, cutoff: Indices, out: Flags) -> Indices:
+        """Set the labels before refinement in the marked rows of any tile, and count them."""
         if self.settings.threshold == "fixed":
             # Theta is a density per channel, so that one value suits grey and colour.
             log_theta = math.log(max(self.settings.theta, 1e-300)) * (3 if self.colour else 1)
             limit = min(max(round(-log_theta * SURPRISE_STEPS), 0), np.iinfo(np.int16).max)
-            np.greater(evidence.surprise, limit, out=out)
-        else:
-            np.greater(evidence.score, (cutoff - 1).astype(np.uint8)[:, None, None], out=out)
+            limits = np.full(len(cutoff), limit, np.int16)
+            return label_above(evidence.surprise, evidence.marked, limits, out)
+        return label_above(evidence.score, evidence.marked, (cutoff - 1).astype(np.uint8), out)
 
     def refine(
         self, frames: Frames, evidence: Evidence, first: Flags, tile: Tile, out: Flags
     ) -> None:
         """Write the mask of a tile's core to `out`, from the arrays of its window."""
-        if tile.core == tile.window and out.flags.c_contiguous:
-            self.refinement.apply(frames, evidence, first, out)
-        elif not first.any():
-            out[:] = False
-        else:
-            window = np.empty(first.shape, bool)
-            self.refinement.apply(frames, evidence, first, window)
-            out[:] = window[:, *tile.core_in_window]
+        rows, columns = tile.core_in_window
+        self.refinement.apply(frames, evidence, first, out, (rows.start, columns.start))
         self._clear_ignored(out, tile.core)
 
     def measure(self, mask: Flags) -> Results:
@@ -140,8 +145,3 @@ class Method:
         counts, boxes = count_and_box(mask)
         fraction = (counts / self.tested_pixels).astype(np.float32)
         return {"foreground_fraction": fraction, "box": boxes.astype(np.int32)}
-
-
-def count_set(labels: Flags) -> Indices:
-    """How many pixels of each frame are set. Whole frames count far faster than along an axis."""
-    return np.array([np.count_nonzero(frame) for frame in labels], np.int64)

@@ -16,7 +16,7 @@ from fgbg_dask.frames import Bytes, Flags, Frames, Indices, half
 from fgbg_dask.graph.arrays import Footage
 from fgbg_dask.graph.blocks import MIN_FRAMES, Block
 from fgbg_dask.graph.fused import planes
-from fgbg_dask.graph.method import Method, count_set
+from fgbg_dask.graph.method import Method
 from fgbg_dask.graph.tiles import Tile
 from fgbg_dask.kernels.evidence import SCORES, Evidence
 from fgbg_dask.kernels.threshold import histogram
@@ -34,6 +34,7 @@ def score_stage(
     settings, tiles, stretches = method.settings, method.model_tiles, footage.stretches()
     sliding = settings.model == "sliding"
     shared, lazy_tiles = _opaque(method), [_opaque(tile) for tile in tiles]
+    fitting_tiles = [_opaque(tile) for tile in method.fitting_tiles]
     if sliding:  # each stretch has a model of its own: the halo of frames before it
         wanted: list[Any] = [
             range(max(block.recording_start, frames.start - settings.history), frames.start)
@@ -48,7 +49,7 @@ def score_stage(
             shared, samples, np.array(indices, np.int64), _opaque(empty_scene)
         )
         fitted = [
-            delayed(_fit)(shared, delayed(_window)(samples, t), survey, t) for t in lazy_tiles
+            delayed(_fit)(shared, delayed(_window)(samples, t), survey, t) for t in fitting_tiles
         ]
         models.append((survey, fitted))
     if not sliding:
@@ -178,7 +179,7 @@ def _fit(method: Method, samples: Frames, survey: Any, tile: Tile) -> Any:
     """The tile's densities. The sliding model's change as they score, so it is fitted there."""
     if method.settings.model == "sliding" or len(samples) < MIN_FRAMES:
         return samples
-    return method.model.fit(samples, survey, tile.window)
+    return method.fit(samples, survey, tile)
 
 
 def _glance(
@@ -192,8 +193,7 @@ def _glance(
 def _score(
     method: Method, fitted: Any, frames: Frames, glance: Any, tile: Tile, status: Bytes, exact: bool
 ) -> tuple[NDArray[Any], ...]:
-    shape = frames.luma[:, *tile.core_in_window].shape
-    out = Evidence(*(np.zeros(shape, dtype) for dtype in EVIDENCE_TYPES.values()))
+    out = Evidence.blank(frames.luma[:, *tile.core_in_window].shape)
     if method.settings.model == "sliding":
         model: Fitted = method.model.fit(fitted, None, tile.window)
         for time in range(len(frames)):
@@ -203,7 +203,7 @@ def _score(
             model.learn(frames[now], None)
     elif not status.any():
         method.score(fitted, frames, glance, tile, out, exact=exact)
-    return tuple(out)
+    return out.score, out.surprise, out.doubt
 
 
 def _histogram(score: Bytes) -> Indices:
@@ -211,12 +211,13 @@ def _histogram(score: Bytes) -> Indices:
 
 
 def _count(labels: Flags) -> Indices:
-    return count_set(labels)[:, None, None]
+    """Whole frames count far faster than along an axis."""
+    return np.array([np.count_nonzero(frame) for frame in labels])[:, None, None]
 
 
 def _first_test(method: Method, cutoff: Indices, *evidence: Any) -> Flags:
     labels = np.empty(evidence[0].shape, bool)
-    method.first_test(Evidence(*evidence), cutoff, labels)
+    method.first_test(Evidence.of(*evidence), cutoff, labels)
     return labels
 
 
@@ -225,5 +226,5 @@ def _refine(
 ) -> Flags:
     mask = np.empty(luma[:, *tile.core_in_window].shape, bool)
     frames = Frames(luma, chroma if method.colour else None)
-    method.refine(frames, Evidence(*evidence), first, tile, mask)
+    method.refine(frames, Evidence.of(*evidence), first, tile, mask)
     return mask

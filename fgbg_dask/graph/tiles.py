@@ -1,6 +1,8 @@
 """Cut a frame into tiles, each with a halo that it shares with its neighbours."""
 
 from dataclasses import dataclass
+from itertools import product
+from typing import Self
 
 from fgbg_dask.models.base import Window
 
@@ -24,18 +26,20 @@ class Tile:
         )
         return rows, columns
 
+    @classmethod
+    def around(cls, core: Window, halo: int, shape: tuple[int, int]) -> Self:
+        """The halo rounds up to even, as chroma needs."""
+        rows, columns = (
+            slice(max(side.start - _even(halo), 0), min(side.stop + _even(halo), length))
+            for side, length in zip(core, shape, strict=True)
+        )
+        return cls(core, (rows, columns))
+
 
 def cut(shape: tuple[int, int], size: tuple[int, int] | None, halo: int) -> list[Tile]:
-    """The tiles of a frame, row by row. Sizes and halos round up to even, as chroma needs."""
-    halo = _even(halo)
-
-    def sides(length: int, step: int) -> list[tuple[slice, slice]]:
-        ends = [(start, min(start + step, length)) for start in range(0, length, step)]
-        return [(slice(a, b), slice(max(a - halo, 0), min(b + halo, length))) for a, b in ends]
-
-    height, width = map(_even, size or shape)
-    return [
-        Tile((rows, columns), (window_rows, window_columns))
-        for rows, window_rows in sides(shape[0], height)
-        for columns, window_columns in sides(shape[1], width)
-    ]
+    """The tiles of a frame, row by row. Their size rounds up to even."""
+    rows, columns = (
+        [slice(start, min(start + step, length)) for start in range(0, length, step)]
+        for length, step in zip(shape, map(_even, size or shape), strict=True)
+    )
+    return [Tile.around(core, halo, shape) for core in product(rows, columns)]

@@ -1,5 +1,6 @@
 """The compile policy of every kernel: cached, serial, free of the GIL and without fastmath."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, wraps
@@ -9,13 +10,10 @@ from typing import Any
 import numba
 import numpy as np
 from filelock import FileLock
-from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
 
 Function = Callable[..., Any]
 _njit: Function = numba.njit
-_intrinsic: Function = intrinsic
 
 
 def _cache_lock() -> FileLock | None:
@@ -57,27 +55,20 @@ def inner(function: Function) -> Any:
     )
 
 
-@_intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """In a kernel: start loading `array[index]` into the cache, without waiting for it."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        start = context.make_array(array)(context, builder, arguments[0]).data
-        address, word = builder.gep(start, [arguments[1]]), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, word(0), word(2), word(1)])  # read, keep nearby, data
-
-    return numba.void(array, index), generate
-
-
 def gufunc(types: str, layout: str) -> Callable[[Function], Function]:
-    """Compile a one-frame kernel to a gufunc that loops over any leading dimensions.
+    """Compile a kernel to a gufunc, which loops over any leading dimensions.
 
     The result is a plain function, which Dask can pickle. A gufunc trusts `::1` without checking,
-    so inputs are made contiguous here, and outputs (all passed by the caller) must already be.
+    and `Lanes` trust that rows are contiguous. So inputs are copied here if they must be, and
+    outputs (all passed by the caller) must already be fit. Without `::1`, a tile can be a view.
     """
     inputs = layout.split("->")[0].count("(")
+    whole = ["::1" in kind for kind in re.findall(r"\w+(?:\[.*?])?", types)]
+
+    def is_fit(array: Any, contiguous: bool) -> bool:
+        if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
+            return True
+        return not contiguous and array.strides[-1] == array.itemsize
 
     def decorate(function: Function) -> Function:
         @cache
@@ -87,10 +78,10 @@ def gufunc(types: str, layout: str) -> Callable[[Function], Function]:
 
         @wraps(function)
         def call(*arguments: Any) -> None:
-            outputs = arguments[inputs:]
-            if not all(output.flags.c_contiguous for output in outputs):
+            fit = list(map(is_fit, arguments, whole))
+            if not all(fit[inputs:]):
                 raise ValueError(f"{function.__name__} writes to contiguous arrays only")
-            compiled()(*(np.asarray(each, order="C") for each in arguments[:inputs]), *outputs)
+            compiled()(*(a if f else a.copy() for a, f in zip(arguments, fit, strict=True)))
 
         return call
 

@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from fgbg_dask.frames import Bytes, Flags, Frames
+from fgbg_dask.frames import Bytes, Flags, Frames, Indices
 from fgbg_dask.kernels.compile import gufunc
 from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Evidence, Steps
-from fgbg_dask.kernels.foreground import Floats, foreground_pass, kernel_table
-from fgbg_dask.kernels.mrf import mrf_passes
-from fgbg_dask.kernels.rows import MAX_RADIUS, any_set, copy_row
+from fgbg_dask.kernels.foreground import Floats, Model, kernel_table, new_room, uniform_density
+from fgbg_dask.kernels.labels import MAX_RADIUS, STRIP, flag_foreground, read_labels, write_labels
+from fgbg_dask.kernels.mrf import Markov, mrf_pass
+from fgbg_dask.kernels.places import listed
+from fgbg_dask.kernels.ratio import Pixels, label_by_ratio, rate, test_of
 from fgbg_dask.settings import Detection
 
 # The robust refinement. One pixel's log ratio is held between these bounds, in nats, so that its
@@ -65,13 +67,24 @@ class Refinement:
         """How far one pixel's label can be influenced, so how much neighbouring tiles share."""
         return self.foreground_passes * self.foreground_radius + self.mrf_passes * self.mrf_radius
 
-    def apply(self, frames: Frames, evidence: Evidence, first: Flags, out: Flags) -> None:
-        """Refine the `first` labels (time, y, x) of one tile, halo included, into `out`."""
+    def apply(
+        self,
+        frames: Frames,
+        evidence: Evidence,
+        first: Flags,
+        out: Flags,
+        corner: tuple[int, int] = (0, 0),
+    ) -> None:
+        """Refine the `first` labels (time, y, x) of one tile, halo included.
+
+        `out` gets the part of the result that starts at `corner`.
+        """
         _refine(
             frames.luma,
             frames.chroma_planes,
             evidence.surprise,
             evidence.doubt,
+            evidence.marked,
             first.view(np.uint8),
             self.foreground_passes,
             self.foreground_radius,
@@ -84,20 +97,23 @@ class Refinement:
             self.mrf_radius,
             self.gamma,
             self.framed,
+            corner[0] + np.arange(out.shape[1]),
+            corner[1] + np.arange(out.shape[2]),
             out.view(np.uint8),
         )
 
 
 @gufunc(
-    "u1[:,::1], u1[:,:,::1], i2[:,::1], u1[:,::1], u1[:,::1],"
-    "i8, i8, f8[:,::1], f8, i8, i8, i8, i8, i8, f8, b1, u1[:,::1]",
-    "(y,x),(c,v,u),(y,x),(y,x),(y,x),(),(),(k,d),(),(),(),(),(),(),(),()->(y,x)",
+    "u1[:,:], u1[:,:,:], i2[:,:], u1[:,:], u1[:], u1[:,:],"
+    "i8, i8, f8[:,::1], f8, i8, i8, i8, i8, i8, f8, b1, i8[:], i8[:], u1[:,:]",
+    "(y,x),(c,v,u),(y,x),(y,x),(y),(y,x),(),(),(k,d),(),(),(),(),(),(),(),(),(h),(w)->(h,w)",
 )
 def _refine(
     luma: Bytes,
     chroma: Bytes,
     surprise: Steps,
     doubt: Bytes,
+    marked: Bytes,
     first: Bytes,
     foreground_passes: int,
     foreground_radius: int,
@@ -106,33 +122,43 @@ def _refine(
     log_theta: int,
     floor: int,
     ceiling: int,
-    mrf_count: int,
+    mrf_passes: int,
     mrf_radius: int,
     gamma: float,
     framed: bool,
-    labels: Bytes,
+    rows: Indices,
+    columns: Indices,
+    out: Bytes,
 ) -> None:
-    height, width = luma.shape
-    busy, hopeful = np.empty(height, np.uint8), np.empty(height, np.uint8)
-    for y in range(height):
-        busy[y] = copy_row(first[y], labels[y])
-    if not any_set(busy):
-        return
+    pixels, labels = Pixels(luma, chroma, surprise, first), read_labels(first, marked)
+    due, room, tints = labels.due, new_room(), len(chroma)
+    ratio, rated = np.empty((len(due), len(luma), STRIP), np.int16), np.zeros_like(due)
 
-    ratio = np.empty((height, width), np.int16)
-    # Without foreground passes the MRF still needs a ratio: radius 0 gives that of a uniform P_F.
-    radius = foreground_radius if foreground_passes else 0
-    for left in range(max(foreground_passes, min(mrf_count, 1)) - 1, -1, -1):
+    model = Model(foreground_radius, kernels, flat_share, uniform_density(chroma))
+    flag_foreground(labels, foreground_radius)
+    for number in range(foreground_passes):
+        rated |= due
+        cells = listed(rated)
         # Only the MRF needs more than the ratio's sign.
-        least, most = (0, 1) if left or not mrf_count else (floor, ceiling)
-        foreground_pass(
-            luma, chroma, surprise, first, labels, busy, radius, kernels,
-            flat_share, log_theta, least, most, ratio, hopeful,
-        )  # fmt: skip
-        for y in range(height if foreground_passes else 0):
-            if busy[y] or hopeful[y]:
-                row, ratios = labels[y], ratio[y]
-                for x in range(width):
-                    row[x] = ratios[x] > 0
-            busy[y] = hopeful[y]
-    mrf_passes(ratio, doubt, ceiling, hopeful, labels, busy, mrf_count, mrf_radius, gamma, framed)
+        least, most = (floor, ceiling) if number == foreground_passes - 1 and mrf_passes else (0, 1)
+        rate(
+            pixels, labels, model, test_of(model, tints, log_theta, least, most), cells, room, ratio
+        )
+        label_by_ratio(ratio, cells, foreground_radius, labels)
+
+    # The other cells had no foreground nearby, so P_F is uniform there: that of radius 0.
+    model = Model(0, kernels, flat_share, model.uniform)
+    test, field = (
+        test_of(model, tints, log_theta, floor, ceiling),
+        Markov(mrf_radius, gamma, framed, ceiling),
+    )
+    flag_foreground(labels, mrf_radius)
+    for number in range(mrf_passes):
+        # Doubt is lifted for the last of several passes, which gives survivors their corners back.
+        lifted = 0 < number == mrf_passes - 1
+        rate(pixels, labels, model, test, listed(due & ~rated), room, ratio)
+        rated |= due
+        cells = listed(rated if lifted else due)
+        due[:] = 0
+        mrf_pass(ratio, doubt, not lifted, field, cells, labels)
+    write_labels(labels, rows[0], columns[0], out)

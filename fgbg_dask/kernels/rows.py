@@ -4,9 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes
-from fgbg_dask.kernels.compile import inner, kernel
-
-MAX_RADIUS = 31
+from fgbg_dask.kernels.compile import inner
 
 
 @inner
@@ -18,23 +16,8 @@ def any_set(row: Bytes) -> bool:
 
 
 @inner
-def copy_row(source: Bytes, out: Bytes) -> bool:
-    """Copy a row, and return whether any of it is set."""
-    for x in range(source.size):
-        out[x] = source[x]
-    return any_set(source)
-
-
-@kernel
-def flag_row(width: int) -> tuple[Bytes, NDArray[np.uint64]]:
-    """A row of zeroed flags, and the same memory as the words that `list_set` reads."""
-    words = np.zeros(width // 8 + 1, np.uint64)
-    return words.view(np.uint8), words
-
-
-@inner
 def list_set(flags: Bytes, words: NDArray[np.uint64], found: NDArray[np.uint32]) -> np.int64:
-    """Write the places of the ones in a `flag_row` to `found`, and return how many there are."""
+    """Write the places of the ones in a row of flags to `found`, and return how many there are."""
     count = np.uint64(0)
     for word in range(words.size):
         if words[word]:

@@ -20,7 +20,7 @@ class Fitted(ABC):
 
     @abstractmethod
     def score(self, frames: Frames, glance: Any, out: Evidence, *, exact: bool = False) -> None:
-        """Overwrite `out` with the evidence in `frames`, leaving the densities as they are.
+        """Put the evidence in `frames` into a blank `out`, and mark its rows. Nothing is learned.
 
         Unless `exact`, a model may skip what cannot change a label, such as a p-score above alpha.
         """
@@ -32,6 +32,10 @@ class Fitted(ABC):
     @abstractmethod
     def water_level(self, p_threshold: NDArray[np.float64], glance: Any) -> NDArray[Any]:
         """(time, y, x): the theta at which the test P_B <= theta matches each frame's p*."""
+
+    def crop(self, window: Window) -> "Fitted":
+        """The densities of a part of the window. Only a model with a halo for fitting is asked."""
+        raise NotImplementedError
 
     def learn(self, frame: Frames, foreground: Flags | None) -> None:
         """Take in one frame, except its `foreground` pixels. Only the sliding model is asked."""
@@ -49,6 +53,11 @@ class Model(ABC):
     @property
     def halo_pixels(self) -> int:
         """How far from its window's edge a pixel's evidence is right."""
+        return 0
+
+    @property
+    def fit_halo_pixels(self) -> int:
+        """The same for its density. This halo is cropped once fitted, so scoring does not pay."""
         return 0
 
     @property

@@ -105,7 +105,7 @@ class Tabulated(Channels):
         for time in range(len(frames)):
             out.score[time] = self.joint_score([each[time] for each in scores])
             out.surprise[time] = self.joint_surprise([each[time] for each in surprises])
-        out.doubt[:] = 0
+        out.marked[:] = 1
 
     def background(self, glance: Any) -> Bytes:
         return self.expected.reshape(self.shape)

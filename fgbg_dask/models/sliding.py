@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fgbg_dask.frames import Bytes, Flags, Frames
 from fgbg_dask.kernels import sliding
 from fgbg_dask.kernels.evidence import Evidence, p_of, surprise_of
-from fgbg_dask.kernels.foreground import gaussian_kernel
+from fgbg_dask.kernels.foreground import kernel_table
 from fgbg_dask.kernels.levels import Floats, Steps, Table
 from fgbg_dask.kernels.refinement import Refinement
 from fgbg_dask.kernels.sliding import LANES
@@ -42,7 +42,8 @@ class SlidingModel(Model):
     @cached_property
     def weights(self) -> Floats:
         """K / N at the differences -255 to 255. Subnormal numbers are slow, so they become zero."""
-        weights = gaussian_kernel(self.variance) / self.settings.history
+        kernel = kernel_table(self.variance)[0, np.abs(np.arange(-255, 256))]
+        weights = kernel / self.settings.history
         return np.where(weights < 1e-300, 0, weights)
 
     @property
@@ -105,7 +106,7 @@ class SlidingFitted(Channels):
                 np.multiply(surprise, at_stake, out=out.surprise[time])
             needs_p = exact or self.model.settings.threshold != "fixed"
             out.score[time] = self._score(levels, loud) if needs_p else 0
-        out.doubt[:] = 0
+        out.marked[:] = 1
 
     def background(self, glance: Any) -> NDArray[Any]:
         return self.picture(0, self.rings[0].mean(axis=1, dtype=np.float32).ravel())

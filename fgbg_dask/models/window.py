@@ -26,7 +26,7 @@ BORDER_DOUBT = 1.25  # times as much at the edge, where branches swing in from o
 
 class WindowModel(Model):
     @property
-    def halo_pixels(self) -> int:
+    def fit_halo_pixels(self) -> int:
         return fit.FIT_HALO
 
     @property
@@ -64,7 +64,7 @@ class WindowFitted(Fitted):
 
     def score(self, frames: Frames, glance: Glance, out: Evidence, *, exact: bool = False) -> None:
         raw = _even(frames)
-        whole = out if raw is frames else Evidence.empty(raw.luma.shape)
+        whole = out if raw is frames else Evidence.blank(raw.luma.shape)
         lit, narrowing = glance.light.undo(raw, *self.probes), glance.narrowing
         quiet = -np.inf if exact else self.quiet
         switches = [0, *(np.flatnonzero(np.diff(glance.state)) + 1), len(frames)]
@@ -77,13 +77,23 @@ class WindowFitted(Fitted):
         if whole is not out:
             out.copy_from(whole.part(slice(None), slice(self.shape[0]), slice(self.shape[1])))
 
+    def crop(self, window: Window) -> "WindowFitted":
+        rows, columns = (slice(side.start // 2, half(side.stop)) for side in window)
+        return WindowFitted(
+            (window[0].stop - window[0].start, window[1].stop - window[1].start),
+            (self.probes[0][rows], self.probes[1][columns]),
+            [density.crop(rows, columns) for density in self.densities],
+            [doubts[rows, columns] for doubts in self.doubts],
+            self.quiet,
+        )
+
     def background(self, glance: Glance) -> NDArray[Any]:
-        mean = np.stack([self.densities[state].background() for state in glance.state])
+        mean = np.stack([self.densities[state].luma for state in glance.state])
         gain = self._by_pixel(self._by_quad(glance.light.gain))
         return np.clip(self._crop(mean) * gain + glance.light.offset[:, :1, None], 0, 255)
 
     def water_level(self, p_threshold: NDArray[np.float64], glance: Glance) -> NDArray[Any]:
-        channels = 1 if len(self.densities[0].centre) == LUMA_PLANES else 3
+        channels = 1 + len(self.densities[0].chroma)
         significant = p_of(score.score_table(channels)) <= p_threshold[:, None]
         excess = np.where(significant.any(1), significant.argmax(1) / SURPRISE_STEPS, np.inf)
         sharpness = np.stack([self.densities[state].sharpness for state in glance.state])

@@ -22,21 +22,21 @@ def blotches(shape, colour, seed):
     nats = (12 if colour else 6) + 4 * patches
     surprise = np.where(patches > -1, nats * 64, 0).clip(0).astype(np.int16)[None]
     doubt = (rng.integers(0, 56, surprise.shape) * rng.integers(2)).astype(np.uint8)
-    return frames, Evidence(np.zeros_like(doubt), surprise, doubt), patches[None] > 1
+    return frames, Evidence.of(np.zeros_like(doubt), surprise, doubt), patches[None] > 1
 
 
 @settings(max_examples=80, deadline=None, derandomize=True)
 @given(
-    shape=st.tuples(st.integers(1, 40), st.integers(1, 90)),
+    shape=st.tuples(st.integers(1, 40), st.integers(1, 200)),
     colour=st.booleans(),
     seed=st.integers(0, 1000),
     values=st.fixed_dictionaries(
         {
             "foreground_passes": st.integers(0, 3),
-            "foreground_size": st.sampled_from([3, 5, 7]),
+            "foreground_size": st.sampled_from([3, 5, 7, 9, 31]),
             "foreground_variance": st.sampled_from([6, 64]),
             "mrf_passes": st.integers(0, 5),
-            "mrf_size": st.sampled_from([3, 5, 7, 9, 11]),
+            "mrf_size": st.sampled_from([3, 5, 7, 9, 11, 17, 31]),
             "gamma": st.sampled_from([0.75, 2, 5.5]),
             "robust": st.booleans(),
         }
@@ -63,9 +63,9 @@ def test_foreground_density_is_equation_3(colour):
     np.testing.assert_allclose(density[0], expected, rtol=1e-12)
 
 
-def test_a_view_as_output_is_refused_rather_than_overrun():
+def test_an_output_with_gaps_in_its_rows_is_refused_rather_than_overrun():
     frames, evidence, first = blotches((8, 8), False, 0)
-    view = np.zeros((1, 8, 16), bool)[..., :8]
+    view = np.zeros((1, 8, 16), bool)[..., ::2]
     with pytest.raises(ValueError, match="contiguous"):
         Refinement.of(Detection(), (8, 8)).apply(frames, evidence, first, view)
 

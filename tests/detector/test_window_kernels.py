@@ -10,7 +10,7 @@ from fgbg_dask.frames import Frames
 from fgbg_dask.kernels import squares
 from fgbg_dask.kernels.colour import planes_from_rgb
 from fgbg_dask.kernels.evidence import Evidence, p_of
-from fgbg_dask.kernels.window import fit, scene, score
+from fgbg_dask.kernels.window import excess, fit, scene, score
 from fgbg_dask.kernels.window.grids import Grid, probes_of
 from fgbg_dask.kernels.window.light import Light
 
@@ -34,7 +34,7 @@ def fitted(samples, quiet=score.QUIET):
 
 
 def scored(frames, density, quiet):
-    out = Evidence.empty(frames.luma.shape)
+    out = Evidence.blank(frames.luma.shape)
     cells = tuple(np.zeros(size, np.uint32) for size in density.room.shape)
     narrowing = np.ones((len(frames), 2, 1, 1), np.float32)
     doubts = np.full(density.room.shape, 3, np.uint8)
@@ -71,7 +71,7 @@ def test_surprise_is_the_kernel_density_of_equation_1(colour):
     density = fitted(samples)
     log_sum, log_total = kernel_sum(frames, samples, density)
     evidence = scored(frames, density, -np.inf)
-    near = -log_sum < score.FAR - score.LOG_SLOTS
+    near = -log_sum < excess.FAR - score.LOG_SLOTS
     error = (evidence.surprise / 64 - (log_total - log_sum))[near]
     assert near.mean() > 0.8
     assert error.min() > -0.65  # distances round down, to a sixteenth of a bandwidth

@@ -47,7 +47,7 @@ def foreground_density(picture, labels, refinement):
     kernels = refinement.kernels[[0, 1, 1][: len(picture)]]
     shifted = zip(neighbours(picture, radius, 0), neighbours(labels, radius, False), strict=True)
     for other, label in shifted:
-        apart = (picture - other).astype(int) + 256
+        apart = np.abs(picture - other).astype(int)
         total += label * np.prod([k[d] for k, d in zip(kernels, apart, strict=True)], axis=0)
         count += label
     uniform, flat = 256.0 ** -len(picture), refinement.flat_share

@@ -46,7 +46,7 @@ def sliding_model(samples, **values):
 
 
 def evidence(fitted, frame, exact=True):
-    out = Evidence.empty(frame.luma.shape)
+    out = Evidence.blank(frame.luma.shape)
     fitted.score(frame, None, out, exact=exact)
     return out
 

@@ -17,6 +17,7 @@ from fgbg_dask.kernels.window.grids import Picture
 
 SLOTS = 48  # samples in every density. A dropped one is replaced by the last that was kept.
 LUMA_PLANES = 4
+LUMA_BYTES = LUMA_PLANES * SLOTS
 SHARPNESS = 256  # a bandwidth h is stored as the whole number nearest to SHARPNESS / h
 NAT = 512  # d^2 / 2 is held in this many steps: the square of d in sixteenths of a bandwidth
 LOG_COUNTS = np.array([-99, *map(math.log, range(1, SLOTS + 1))], np.float32)
@@ -33,11 +34,13 @@ class Density(NamedTuple):
     """The kernel densities of one tile, with v and u counting quads down and across."""
 
     samples: Bytes
-    """(v, u, plane * SLOTS)."""
+    """(v, u, plane * SLOTS): the four levels of luma of each slot, then Cb and Cr of each."""
     sharpness: Bytes
     """(2, v, u): of luma and of chroma."""
-    centre: Bytes
-    """(plane, v, u): the mean of the samples that lie close together."""
+    luma: Bytes
+    """(y, x): the centre, which is the mean of the samples that lie close together."""
+    chroma: Bytes
+    """(plane, v, u): the same."""
     room: NDArray[np.int16]
     """(v, u): within this d^2 / 2 of the centre, in `NAT`s, a quad is certainly quiet."""
 
@@ -46,15 +49,21 @@ class Density(NamedTuple):
         return cls(
             np.empty((rows, columns, planes * SLOTS), np.uint8),
             np.empty((2, rows, columns), np.uint8),
-            np.empty((planes, rows, columns), np.uint8),
+            np.empty((2 * rows, 2 * columns), np.uint8),
+            np.empty((planes - LUMA_PLANES, rows, columns), np.uint8),
             np.empty((rows, columns), np.int16),
         )
 
-    def background(self) -> Bytes:
-        """The background image, (y, x)."""
-        _, rows, columns = self.centre.shape
-        phases = self.centre[:LUMA_PLANES].reshape(2, 2, rows, columns)
-        return phases.transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)
+    def crop(self, rows: slice, columns: slice) -> Self:
+        """A view of some quads."""
+        pixels = (slice(2 * side.start, 2 * side.stop) for side in (rows, columns))
+        return type(self)(
+            self.samples[rows, columns],
+            self.sharpness[:, rows, columns],
+            self.luma[*pixels],
+            self.chroma[:, rows, columns],
+            self.room[rows, columns],
+        )
 
 
 @kernel
@@ -172,20 +181,20 @@ def _pack(slots: Bytes, samples: Bytes) -> Bytes:
     """Turn (slot, plane, quad) to (quad, plane * slot), and return the rounded means."""
     _, planes, size = slots.shape
     mean, total = np.empty((planes, size), np.uint8), np.empty(size, np.uint16)
-    words = samples.view(np.uint64)
-    word = np.empty((SLOTS // 8, size), np.uint64)  # eight slots move at once
+    words, word = samples.view(np.uint64), np.zeros((planes * SLOTS // 8, size), np.uint64)
     for plane in range(planes):
         total[:] = SLOTS // 2
-        word[:] = 0
         for slot in range(SLOTS):
-            values, out, shift = slots[slot, plane], word[slot // 8], np.uint64(8 * (slot % 8))
+            place = 4 * slot + plane if plane < 4 else LUMA_BYTES + 2 * slot + plane - 4
+            values, out, shift = slots[slot, plane], word[place // 8], np.uint64(8 * (place % 8))
             for i in range(size):
                 total[i] += values[i]
                 out[i] |= np.uint64(values[i]) << shift
         for i in range(size):
-            for part in range(SLOTS // 8):
-                words[i, np.uint64(plane * (SLOTS // 8) + part)] = word[part, i]
             mean[plane, i] = total[i] // np.uint16(SLOTS)
+    for i in range(size):
+        for part in range(len(word)):
+            words[i, part] = word[part, i]
     return mean
 
 
@@ -242,5 +251,8 @@ def fit_rows(
     variance = square - shift**2
     spread = (sharpness / SHARPNESS) ** 2 * [variance[luma].max(0), variance[chroma].sum(0)]
     room = quiet + LOG_COUNTS[close] - spread.sum(axis=0) / 2
-    out.centre[:, here] = np.rint(mean + shift).reshape(planes, -1, columns)
+    centre = np.rint(mean + shift).reshape(planes, -1, columns)
+    for plane in range(LUMA_PLANES):
+        out.luma[plane // 2 :: 2, plane % 2 :: 2][here] = centre[plane]
+    out.chroma[:, here] = centre[chroma]
     out.room[here] = np.maximum(room * NAT - 2, -1).reshape(-1, columns)
