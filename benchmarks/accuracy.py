@@ -23,7 +23,7 @@ from natsort import natsorted
 
 import fgbg_dask
 from fgbg_dask.frames import Bytes
-from fgbg_dask.kernels.window import fit, scene
+from fgbg_dask.kernels.window import cleaning, scene
 from fgbg_dask.kernels.window.light import Light
 from fgbg_dask.models import window
 from fgbg_dask.video.encoding import write_video
@@ -54,7 +54,7 @@ ABLATIONS: dict[str, Any] = {
     "The bounds on one pixel's evidence": {"robust": False},
     "Doubt in restless places": (window, "MAX_DOUBT", 0),
     "Dropping objects from the samples": (scene, "background_cells", keep_everything),
-    "Dropping small objects too": (fit, "SMALL_OBJECT", 255),
+    "Dropping small objects too": (cleaning, "SMALL_OBJECT", 255),
     "The recurring background (a median instead)": (
         scene,
         "recurring_background",

@@ -131,13 +131,11 @@ class Detector:
         _, evidence, first = self._room()
         evidence, first = evidence.part(now), first[now]
         glance, out["lighting_change"][:] = method.model.glance(frames, indices, background.survey)
-        counts = []
         evidence.clear()
         for tile, fitted in zip(method.model_tiles, background.tiles, strict=True):
             core = evidence.part(EVERY, *tile.core)
             method.score(fitted, frames.crop(*tile.window), glance, tile, core)
-            counts.append(histogram(core.score, core.marked))
-        cutoff = method.cutoff(np.sum(counts, axis=0))
+        cutoff = method.cutoff(histogram(evidence.score, evidence.marked))
         out["p_threshold"][:] = method.p_threshold(cutoff)
         if (cutoff == NOTHING).all() and not settings.fields:  # as in most frames of an archive
             for name in ("mask", "foreground_fraction", "box", "discoveries"):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, wraps
+from operator import is_not
 from pathlib import Path
 from typing import Any
 
@@ -65,10 +66,10 @@ def gufunc(types: str, layout: str) -> Callable[[Function], Function]:
     inputs = layout.split("->")[0].count("(")
     whole = ["::1" in kind for kind in re.findall(r"\w+(?:\[.*?])?", types)]
 
-    def is_fit(array: Any, contiguous: bool) -> bool:
+    def fitted(array: Any, contiguous: bool) -> Any:
         if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
-            return True
-        return not contiguous and array.strides[-1] == array.itemsize
+            return array
+        return array.copy() if contiguous or array.strides[-1] != array.itemsize else array
 
     def decorate(function: Function) -> Function:
         @cache
@@ -78,10 +79,10 @@ def gufunc(types: str, layout: str) -> Callable[[Function], Function]:
 
         @wraps(function)
         def call(*arguments: Any) -> None:
-            fit = list(map(is_fit, arguments, whole))
-            if not all(fit[inputs:]):
+            fit = list(map(fitted, arguments, whole))
+            if any(map(is_not, fit[inputs:], arguments[inputs:])):
                 raise ValueError(f"{function.__name__} writes to contiguous arrays only")
-            compiled()(*(a if f else a.copy() for a, f in zip(arguments, fit, strict=True)))
+            compiled()(*fit)
 
         return call
 

@@ -83,11 +83,11 @@ def _settled_by_twin(pixels: Pixels, labels: Labels, test: Test, strip: int, y: 
 
 @inner
 def _bound_row(
-    pixels: Pixels, labels: Labels, model: Model, test: Test, strip: int, y: int, ratio: Steps
+    pixels: Pixels, labels: Labels, test: Test, strip: int, y: int, ratio: Steps
 ) -> np.uint64:
     """Set a row of a cell where bounds decide the ratio, and return where they do not."""
     surprise = load_inside(pixels.surprise, (y, strip * STRIP), STRIP)
-    counted = (load(labels.counts, (y % BAND, 0), STRIP) > 0) & (model.radius > 0)
+    counted = load(labels.counts, (y % BAND, 0), STRIP) > 0
     value = min(where(counted, surprise + test.least, surprise + test.alone), test.ceiling)
     passed = load_inside(pixels.first, (y, strip * STRIP), STRIP) > 0
     value = where(counted | passed, value, min(value, 0))
@@ -115,13 +115,15 @@ def rate(
     """
     if model.radius:
         prepare_counts(labels, cells, model.radius)
+    else:
+        labels.counts[:] = 0
     for cell in cells:
         strip, band = place_of(labels, cell)
         top, left, count = band * BAND, strip * STRIP, 0
         if model.radius:
             count_neighbours(labels, strip, band, model.radius)
         for y in range(top, min(top + BAND, labels.height)):
-            open_ = _bound_row(pixels, labels, model, test, strip, y, ratio)
+            open_ = _bound_row(pixels, labels, test, strip, y, ratio)
             count = list_bits(open_, (y - top) * STRIP, room.places, count)
         if count:
             densities_in_cell(pixels.luma, pixels.chroma, labels, model, top, left, count, room)

@@ -1,7 +1,6 @@
 """The default model: a kernel density in colour over samples from before and after the frame."""
 
 from dataclasses import dataclass
-from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Flags, Frames, Indices, half
 from fgbg_dask.kernels.evidence import SCORE_STEPS, SURPRISE_STEPS, Evidence, p_of
-from fgbg_dask.kernels.window import fit, score
+from fgbg_dask.kernels.window import cleaning, fit, score
 from fgbg_dask.kernels.window.clock import INKS, Clock
 from fgbg_dask.kernels.window.fit import LUMA_PLANES, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
@@ -18,7 +17,7 @@ from fgbg_dask.kernels.window.states import MAX_STATES, Glance
 from fgbg_dask.models.base import Fitted, Model, Window
 from fgbg_dask.models.survey import State, Survey
 
-BAND_QUADS = 4096  # fitted at a time, so that all their samples stay in cache
+BAND_QUADS = 8192  # fitted at a time, so that all their samples stay in cache
 CALM_LEVELS = 2.0  # the restlessness at which doubt begins
 DOUBT_SLOPE, MAX_DOUBT = 5.0, 8.0  # nats per e-fold of restlessness, and in all
 BORDER_DOUBT = 1.25  # times as much at the edge, where branches swing in from outside
@@ -65,14 +64,12 @@ class WindowFitted(Fitted):
     def score(self, frames: Frames, glance: Glance, out: Evidence, *, exact: bool = False) -> None:
         raw = _even(frames)
         whole = out if raw is frames else Evidence.blank(raw.luma.shape)
-        lit, narrowing = glance.light.undo(raw, *self.probes), glance.narrowing
         quiet = -np.inf if exact else self.quiet
-        switches = [0, *(np.flatnonzero(np.diff(glance.state)) + 1), len(frames)]
-        for run in starmap(slice, pairwise(switches)):
-            state = glance.state[run.start]
+        for run, state, light in glance.runs:
+            lit = light.undo(raw[run], *self.probes)
             model = self.densities[state], self.doubts[state], quiet
             score.score_frames(
-                raw.luma[run], lit[run], narrowing[run], self.probes, *model, whole.part(run)
+                raw.luma[run], lit, glance.narrowing[run], self.probes, *model, whole.part(run)
             )
         if whole is not out:
             out.copy_from(whole.part(slice(None), slice(self.shape[0]), slice(self.shape[1])))
@@ -142,7 +139,9 @@ def _fit_state(
         stop = min(start + band_height, height)
         band = slice(max(start - fit.FIT_HALO, 0), min(stop + fit.FIT_HALO, height))
         rows = slice(top + band.start, top + band.stop)
-        raw = samples.crop(band, slice(0, width))[state.members]
+        raw = samples.crop(band, slice(0, width))
+        if len(state.members) < len(raw):
+            raw = raw[state.members]
         if state.empty_scene is not None:
             raw = Frames.join([raw, state.empty_scene.crop(rows, columns)])
         probes = survey.grid.probe_cells(rows), survey.grid.probe_cells(columns)
@@ -150,7 +149,7 @@ def _fit_state(
         quads, cells = fit.split_quads(lit), survey.grid.cells(rows)
         zones = [(clock, _quads_of(clock, rows.start, columns.start)) for clock in survey.clocks]
         lines = [(clock, zone, quads[..., *zone].copy()) for clock, zone in zones]
-        change = fit.clean(quads, kept.take(cells, axis=1), restless.take(cells, axis=0))
+        change = cleaning.clean(quads, kept.take(cells, axis=1), restless.take(cells, axis=0))
         for clock, zone, line in lines:
             if line.size:
                 quads = fit.as_slots(quads)

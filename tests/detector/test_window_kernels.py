@@ -10,7 +10,7 @@ from fgbg_dask.frames import Frames
 from fgbg_dask.kernels import squares
 from fgbg_dask.kernels.colour import planes_from_rgb
 from fgbg_dask.kernels.evidence import Evidence, p_of
-from fgbg_dask.kernels.window import excess, fit, scene, score
+from fgbg_dask.kernels.window import cleaning, excess, fit, scene, score
 from fgbg_dask.kernels.window.grids import Grid, probes_of
 from fgbg_dask.kernels.window.light import Light
 
@@ -124,7 +124,7 @@ def test_dropped_samples_take_the_value_of_the_last_kept(seed, count, size):
     kept = rng.random((count, size)) < 0.6
     kept[rng.integers(count)] = True
     filled = quads.copy()
-    change = fit._fill(filled, kept.view(np.uint8))
+    change = cleaning._fill(filled, kept.view(np.uint8))
     for i in range(size):
         places = np.flatnonzero(kept[:, i])
         latest = places[(np.searchsorted(places, np.arange(count), "right") - 1).clip(0)]
@@ -140,7 +140,9 @@ def test_outliers_are_judged_against_the_median_of_the_kept_samples():
     values = np.where(kept[:, None], quads, np.nan)
     far = np.abs(quads - np.nanquantile(values, 0.5, axis=0, method="higher")) > tolerance
     expected = np.tensordot([1, 1, 1, 1, 3, 3], far, (0, 1))
-    np.testing.assert_array_equal(fit._outliers(quads, kept.view(np.uint8), tolerance), expected)
+    np.testing.assert_array_equal(
+        cleaning._outliers(quads, kept.view(np.uint8), tolerance), expected
+    )
 
 
 @pytest.mark.parametrize("shape", [(240, 320), (239, 317), (5, 3), (720, 1280)])

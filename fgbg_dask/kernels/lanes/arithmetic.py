@@ -161,7 +161,12 @@ def bits(code: Code, mask: Operand) -> Any:
 @instruction(lambda words: LanesType(types.boolean, 64 * getattr(words, "count", 1)))
 def unbits(code: Code, words: Operand) -> Any:
     """The reverse of `bits`, for one word or for lanes of them."""
-    return code.builder.bitcast(words.value, code.result_type)
+    # A plain reinterpretation is worked out bit by bit on processors without AVX-512.
+    places, byte = np.arange(code.result.count), ir.IntType(8)
+    packed = code.builder.bitcast(words.value, ir.VectorType(byte, len(places) // 8))
+    spread = code.pick(places // 8, packed)
+    masks = spread.type((1 << places % 8).tolist())
+    return code.builder.icmp_unsigned("==", code.builder.and_(spread, masks), masks)
 
 
 @instruction(lambda word: types.int64)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fgbg_dask.frames import Bytes, Flags, Frames, Indices
 from fgbg_dask.kernels.squares import grow
@@ -36,6 +35,8 @@ def find_clocks(samples: Frames, members: Indices) -> list[Clock]:
         ticking = _ticking(samples.luma[members, top : top + margin : step, ::step])
         if np.count_nonzero(ticking) < FEWEST:
             continue
+        from scipy import ndimage  # slow to import, and seldom needed
+
         for rows, columns in ndimage.find_objects(ndimage.label(grow(ticking, 2))[0]):
             y, x = top + step * rows.start, step * columns.start
             tall, wide = (

@@ -10,9 +10,21 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Bytes, Flags, Frames
-from fgbg_dask.kernels.compile import kernel
-from fgbg_dask.kernels.squares import grow
+from fgbg_dask.frames import Bytes, Frames
+from fgbg_dask.kernels.compile import gufunc, inner, kernel
+from fgbg_dask.kernels.lanes import (
+    Lanes,
+    apart,
+    bits,
+    cast,
+    fill,
+    load_inside,
+    store,
+    store_inside,
+    unbits,
+    view_as,
+    where,
+)
 from fgbg_dask.kernels.window.grids import Picture
 
 SLOTS = 48  # samples in every density. A dropped one is replaced by the last that was kept.
@@ -22,12 +34,12 @@ SHARPNESS = 256  # a bandwidth h is stored as the whole number nearest to SHARPN
 NAT = 512  # d^2 / 2 is held in this many steps: the square of d in sixteenths of a bandwidth
 LOG_COUNTS = np.array([-99, *map(math.log, range(1, SLOTS + 1))], np.float32)
 FIT_HALO = 2  # pixels
+QUADS, PIXELS = 64, 128  # along a row, fitted at a time
 
 # A bandwidth in levels is the root sum of squares of a floor and a share of the mean change between
 # samples. Luma adds a share of its brightness, with which light, shadows and reflections all scale.
 LUMA_FLOOR, LUMA_PER_CHANGE, LUMA_PER_LEVEL = 2.2, 0.3, 0.02
 CHROMA_FLOOR, CHROMA_PER_CHANGE = 2.0, 0.7
-SMALL_OBJECT = 14  # levels from the median, plus several times the usual change
 
 
 class Density(NamedTuple):
@@ -66,161 +78,95 @@ class Density(NamedTuple):
         )
 
 
-@kernel
-def _split(luma: Bytes, chroma: Bytes, quads: Bytes) -> None:
-    count, planes, rows, columns = quads.shape
-    for sample in range(count):
-        for y in range(2 * rows):
-            line = luma[sample, y]
-            even, odd = quads[sample, 2 * (y % 2), y // 2], quads[sample, 2 * (y % 2) + 1, y // 2]
-            for u in range(columns):
-                even[u], odd[u] = line[2 * u], line[2 * u + 1]
-        for plane in range(LUMA_PLANES, planes):
-            source, out = chroma[sample, plane - LUMA_PLANES].ravel(), quads[sample, plane].ravel()
-            for i in range(out.size):
-                out[i] = source[i]
+@gufunc("u1[:,:], u1[:,:,:], u1[::1], u1[:,:,:]", "(y,x),(c,v,u),(p)->(p,v,u)")
+def _split(luma: Bytes, chroma: Bytes, _planes: Bytes, quads: Bytes) -> None:
+    for v, u in np.ndindex(quads.shape[1], -(-quads.shape[2] // QUADS)):
+        for y in range(2):
+            pairs = view_as(load_inside(luma, (2 * v + y, u * PIXELS), PIXELS), np.uint16)
+            store_inside(quads, (2 * y, v, u * QUADS), cast(pairs, np.uint8))
+            store_inside(quads, (2 * y + 1, v, u * QUADS), cast(pairs >> 8, np.uint8))
+        for plane in range(len(chroma)):
+            tints = load_inside(chroma, (plane, v, u * QUADS), QUADS)
+            store_inside(quads, (LUMA_PLANES + plane, v, u * QUADS), tints)
 
 
 def split_quads(frames: Frames) -> Bytes:
     """Even-sized frames as (sample, plane, v, u)."""
     count, planes, rows, columns = frames.chroma_planes.shape
     quads = np.empty((count, LUMA_PLANES + planes, rows, columns), np.uint8)
-    _split(frames.luma, frames.chroma_planes, quads)
+    _split(frames.luma, frames.chroma_planes, np.empty(quads.shape[1], np.uint8), quads)
     return quads
 
 
-@kernel
-def _fill(quads: Bytes, kept: Bytes) -> Picture:
-    """Overwrite dropped samples, and return the mean change between successive kept ones."""
-    count, planes, size = quads.shape
-    change, last = np.empty((planes, size), np.float32), np.empty(size, np.uint8)
-    steps, total = np.zeros(size, np.uint8), np.empty(size, np.uint16)
-    for sample in range(count):
-        keep = kept[sample]
-        for i in range(size):
-            steps[i] += keep[i]
-    for plane in range(planes):
-        for sample in range(count - 1, -1, -1):  # so that `last` starts as the first kept sample
-            values, keep = quads[sample, plane], kept[sample]
-            for i in range(size):
-                value, held = values[i], last[i]
-                last[i] = value if keep[i] else held
-        total[:] = 0
-        for sample in range(count):
-            values, keep = quads[sample, plane], kept[sample]
-            for i in range(size):
-                value, held = values[i], last[i]
-                value = value if keep[i] else held
-                total[i] += np.uint8(max(value, held) - min(value, held))
-                values[i] = last[i] = value
-        out = change[plane]
-        for i in range(size):
-            out[i] = np.float32(total[i]) / np.float32(max(steps[i] - 1, 1))
-    return change
-
-
-@kernel
-def _outliers(quads: Bytes, kept: Bytes, tolerance: Bytes) -> Bytes:
-    """(sample, quad): most of the luma, or the chroma, is far from the kept samples' median."""
-    count, planes, size = quads.shape
-    votes = np.zeros((count, size), np.uint8)
-    median, below, half = (
-        np.empty(size, np.uint8),
-        np.empty(size, np.uint8),
-        np.zeros(size, np.uint8),
-    )
-    for sample in range(count):
-        keep = kept[sample]
-        for i in range(size):
-            half[i] += keep[i]
-    for plane in range(planes):
-        median[:] = 0
-        for shift in range(7, -1, -1):  # one bit at a time, which needs no sorting
-            bit = np.uint8(1 << shift)
-            below[:] = 0
-            for sample in range(count):
-                values, keep = quads[sample, plane], kept[sample]
-                for i in range(size):
-                    below[i] += np.uint8(values[i] < np.uint8(median[i] | bit)) & keep[i]
-            for i in range(size):
-                median[i] |= bit if below[i] <= half[i] >> 1 else np.uint8(0)
-        limit, weight = tolerance[plane], np.uint8(1 if plane < LUMA_PLANES else 3)
-        for sample in range(count):
-            values, out = quads[sample, plane], votes[sample]
-            for i in range(size):
-                apart = np.uint8(max(values[i], median[i]) - min(values[i], median[i]))
-                out[i] += weight if apart > limit[i] else np.uint8(0)
-    return votes
-
-
-def clean(quads: Bytes, kept: Flags, restless: Picture) -> Picture:
-    """Overwrite the foreground in `quads`, and return the background's (plane, v, u) mean change.
-
-    `kept` (sample, v, u) comes from thumbnails, which miss small objects: those are found here.
-    """
-    flat = quads.reshape(*quads.shape[:2], -1)
-
-    def flags(mask: Flags) -> Bytes:
-        return mask.reshape(len(mask), -1).view(np.uint8)
-
-    change = _fill(flat, flags(kept))
-    tolerance = np.maximum(SMALL_OBJECT + 4 * change, 7 * restless.ravel())
-    votes = _outliers(flat, flags(kept), np.minimum(tolerance, 255).astype(np.uint8))
-    fewer = kept & ~grow(votes.reshape(kept.shape) >= 3, 1)
-    kept = fewer | kept & ~fewer.any(axis=0)
-    return _fill(flat, flags(kept)).reshape(quads.shape[1:])
-
-
 def as_slots(samples: Bytes) -> Bytes:
-    """A copy with exactly `SLOTS` samples, by repeating them evenly."""
-    return samples[np.arange(SLOTS) * len(samples) // SLOTS]
+    """Exactly `SLOTS` samples, by repeating them evenly."""
+    return samples if len(samples) == SLOTS else samples[np.arange(SLOTS) * len(samples) // SLOTS]
+
+
+@inner
+def _word(slots: Bytes, word: int, i: int) -> Lanes:
+    """The bytes `8 * word` to `8 * word + 8` of `Density.samples`, for some quads."""
+    words = fill(np.uint64(0), QUADS)
+    for byte in range(8):
+        if word < LUMA_BYTES // 8:
+            at = 2 * word + byte // 4, byte % 4, i
+        else:
+            at = 4 * word - 2 * SLOTS + byte // 2, LUMA_PLANES + byte % 2, i
+        words |= cast(load_inside(slots, at, QUADS), np.uint64) << 8 * byte
+    return words
 
 
 @kernel
 def _pack(slots: Bytes, samples: Bytes) -> Bytes:
-    """Turn (slot, plane, quad) to (quad, plane * slot), and return the rounded means."""
+    """Turn (slot, plane, quad) to the order of `Density.samples`, and return the rounded means."""
     _, planes, size = slots.shape
-    mean, total = np.empty((planes, size), np.uint8), np.empty(size, np.uint16)
-    words, word = samples.view(np.uint64), np.zeros((planes * SLOTS // 8, size), np.uint64)
-    for plane in range(planes):
-        total[:] = SLOTS // 2
-        for slot in range(SLOTS):
-            place = 4 * slot + plane if plane < 4 else LUMA_BYTES + 2 * slot + plane - 4
-            values, out, shift = slots[slot, plane], word[place // 8], np.uint64(8 * (place % 8))
-            for i in range(size):
-                total[i] += values[i]
-                out[i] |= np.uint64(values[i]) << shift
-        for i in range(size):
-            mean[plane, i] = total[i] // np.uint16(SLOTS)
-    for i in range(size):
-        for part in range(len(word)):
-            words[i, part] = word[part, i]
+    mean, out = np.empty((planes, size), np.uint8), samples.view(np.uint64)
+    words = np.empty((out.shape[1], QUADS), np.uint64)  # eight bytes move at once
+    for i in range(0, size, QUADS):
+        for word in range(len(words)):
+            store(words, (word, 0), _word(slots, word, i))
+        for quad in range(min(QUADS, size - i)):
+            row = out[i + quad]
+            for word in range(len(words)):
+                row[word] = words[word, quad]
+        for plane in range(planes):
+            total = fill(np.uint16(SLOTS // 2), QUADS)
+            for slot in range(SLOTS):
+                total += cast(load_inside(slots, (slot, plane, i), QUADS), np.uint16)
+            store_inside(mean, (plane, i), cast(cast(total, np.float32) / SLOTS, np.uint8))
     return mean
 
 
 @kernel
-def _core_moments(slots: Bytes, mean: Bytes, reach: Bytes) -> tuple[Bytes, NDArray[np.int32]]:
-    """How many samples are within `reach` of the mean in every plane, and their first two sums."""
+def _core_moments(slots: Bytes, mean: Bytes, reach: Bytes) -> tuple[Bytes, Picture]:
+    """How many samples are within `reach` of the mean in every plane, and their two moments."""
     _, planes, size = slots.shape
-    count, close = np.zeros(size, np.uint8), np.empty(size, np.uint8)
-    sums = np.zeros((2, planes, size), np.int32)
-    for slot in range(SLOTS):
-        close[:] = 1
+    counts, moments = np.empty(size, np.uint8), np.empty((2, planes, size), np.float32)
+    close = np.empty(SLOTS, np.uint64)
+    for i in range(0, size, QUADS):
+        close[:] = ~np.uint64(0)
         for plane in range(planes):
-            values, centre, limit = slots[slot, plane], mean[plane], reach[plane // LUMA_PLANES]
-            for i in range(size):
-                apart = np.uint8(max(values[i], centre[i]) - min(values[i], centre[i]))
-                close[i] &= np.uint8(apart <= limit[i])
-        for i in range(size):
-            count[i] += close[i]
+            centre = load_inside(mean, (plane, i), QUADS)
+            limit = load_inside(reach, (plane // LUMA_PLANES, i), QUADS)
+            for slot in range(SLOTS):
+                close[slot] &= bits(
+                    apart(load_inside(slots, (slot, plane, i), QUADS), centre) <= limit
+                )
+        count = fill(np.uint8(0), QUADS)
+        for slot in range(SLOTS):
+            count += cast(unbits(close[slot]), np.uint8)
+        store_inside(counts, i, count)
         for plane in range(planes):
-            values, centre = slots[slot, plane], mean[plane]
-            total, squares = sums[0, plane], sums[1, plane]
-            for i in range(size):
-                offset = np.int16(np.int16(values[i] - centre[i]) * close[i])
-                total[i] += offset
-                squares[i] += np.int16(offset * offset)
-    return count, sums
+            centre = load_inside(mean, (plane, i), QUADS)
+            total, squares = fill(np.int16(0), QUADS), fill(np.int32(0), QUADS)
+            for slot in range(SLOTS):
+                away = load_inside(slots, (slot, plane, i), QUADS) - centre
+                offset = cast(view_as(where(unbits(close[slot]), away, 0), np.int8), np.int16)
+                total, squares = total + offset, squares + cast(offset * offset, np.int32)
+            divisor = cast(max(count, 1), np.float32)
+            store_inside(moments, (0, plane, i), cast(total, np.float32) / divisor)
+            store_inside(moments, (1, plane, i), cast(squares, np.float32) / divisor)
+    return counts, moments
 
 
 def fit_rows(
@@ -246,8 +192,9 @@ def fit_rows(
     sharpness = np.clip(np.rint(SHARPNESS / scale / np.sqrt(squared)), 8, 255)
     out.sharpness[:, here] = sharpness.reshape(2, -1, columns)
 
-    close, sums = _core_moments(slots, mean, (3 * SHARPNESS / sharpness).astype(np.uint8))
-    shift, square = sums.astype(np.float32) / np.maximum(close, 1)
+    close, (shift, square) = _core_moments(
+        slots, mean, (3 * SHARPNESS / sharpness).astype(np.uint8)
+    )
     variance = square - shift**2
     spread = (sharpness / SHARPNESS) ** 2 * [variance[luma].max(0), variance[chroma].sum(0)]
     room = quiet + LOG_COUNTS[close] - spread.sum(axis=0) / 2

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fgbg_dask.frames import NEUTRAL, Bytes, Frames
 from fgbg_dask.kernels.compile import gufunc, inner
+from fgbg_dask.kernels.lanes import cast, load_inside, store_inside
 from fgbg_dask.kernels.window.grids import PROBE_SPACING, Cells, Picture
 from fgbg_dask.kernels.window.light_fit import fit_light
 
@@ -30,6 +31,8 @@ class Light(NamedTuple):
     """(time,): the share of probes in patches that are left much brighter or darker."""
     relit: NDArray[np.bool_]
     """(time,): one gain does not explain the picture, yet it still shows the reference's edges."""
+    same: NDArray[np.bool_]
+    """(time,): there is nothing to undo."""
 
     @classmethod
     def measure(cls, probes: Picture, reference: Picture) -> Self:
@@ -37,10 +40,13 @@ class Light(NamedTuple):
         gain, residual = np.empty((2, len(probes), *probes.shape[2:]), np.float32)
         offset, edges = np.zeros((len(probes), 3), np.float32), np.empty(gain.shape, np.int8)
         saturation, changed = np.ones((2, len(probes)), np.float32)
-        relit = np.empty(len(probes), bool)
-        light = cls(gain, offset, saturation, residual, edges, changed, relit)
+        relit, same = np.empty((2, len(probes)), bool)
+        light = cls(gain, offset, saturation, residual, edges, changed, relit, same)
         fit_light(np.ascontiguousarray(probes), np.ascontiguousarray(reference), *light)
         return light
+
+    def part(self, times: slice) -> Self:
+        return self._make(field[times] for field in self)
 
     def undo_thumbnails(self, pictures: Picture) -> Picture:
         """Thumbnails in the reference's light."""
@@ -53,7 +59,7 @@ class Light(NamedTuple):
 
     def undo(self, frames: Frames, rows: Cells, columns: Cells) -> Frames:
         """Even-sized frames in the reference's light. `rows`, `columns` name each quad's probe."""
-        if not self.offset.any() and (self.gain == 1).all():
+        if self.same.all():
             return frames
         out = Frames.empty(len(frames), frames.shape, colour=frames.chroma is not None)
         light = self.gain, self.offset, self.saturation
@@ -74,15 +80,18 @@ def unclipped(undone: Picture, raw: Picture) -> Picture:
 @inner
 def _rescale(row: Bytes, scales: NDArray[np.int16], before: int, after: int, out: Bytes) -> None:
     """(row - before / 8) * scales / 1024 + after, rounded, in 16-bit arithmetic."""
-    shift, base = np.int16(before), np.int16(2 * after + 1)
-    for x in range(row.size):
-        eighths = np.int16(8 * row[x] - shift)
-        halves = np.int16((np.int32(np.int16(eighths * 8)) * np.int32(scales[x])) >> 15)
-        out[x] = min(max(int(np.int16(halves + base)) >> 1, 0), 255)
+    for x in range(0, row.size, 64):
+        levels, scale = (
+            8 * cast(load_inside(row, x, 64), np.int16) - before,
+            load_inside(scales, x, 64),
+        )
+        product = cast(8 * levels, np.int32) * cast(scale, np.int32)
+        rounded = cast(product >> 16, np.int16) - (8 * levels * scale >> 15)
+        store_inside(out, x, cast(min(max(rounded + after, 0), 255), np.uint8))
 
 
 @gufunc(
-    "u1[:,::1], u1[:,:,::1], f4[:,::1], f4[::1], f4, u4[::1], u4[::1], u1[:,::1], u1[:,:,::1]",
+    "u1[:,:], u1[:,:,:], f4[:,::1], f4[::1], f4, u4[::1], u4[::1], u1[:,::1], u1[:,:,::1]",
     "(y,x),(c,v,u),(r,k),(o),(),(v),(u)->(y,x),(c,v,u)",
 )
 def _undo(

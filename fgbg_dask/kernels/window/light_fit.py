@@ -206,6 +206,7 @@ def fit_light(
     all_edges: NDArray[np.int8],
     changed: Picture,
     relit: NDArray[np.bool_],
+    same: NDArray[np.bool_],
 ) -> None:
     """Fill the parts of a `Light` for each frame's `probes`."""
     columns, expected = reference.shape[2], reference[0].ravel()
@@ -238,5 +239,6 @@ def fit_light(
             saturations[time] = _fit_chroma(probes[time], reference, gain, weight, offsets[time])
         shift = np.abs((gain - np.float32(1)) * expected + np.float32(offset)).max()
         tint = np.abs(offsets[time, 1:]).max()
-        if shift <= SLIGHT and tint < 1 and abs(saturations[time] - 1) < 0.05:
+        same[time] = shift <= SLIGHT and tint < 1 and abs(saturations[time] - 1) < 0.05
+        if same[time]:
             gain[:], offsets[time, :], saturations[time] = 1, 0, 1

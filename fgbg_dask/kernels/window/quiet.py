@@ -51,6 +51,7 @@ def list_unusual(
     count, columns = 0, density.room.shape[1]
     for u in range(0, columns, QUADS):
         halves = view_as(_from_centre(luma, chroma, density, v, u) >> 1, np.int16)
-        unusual = bits((halves >= load_inside(density.room, (v, u), QUADS) >> 1) | every)
-        count = list_bits(unusual & first_bits(columns - u), u, out, count)
+        unusual = bits(halves >= load_inside(density.room, (v, u), QUADS) >> 1)
+        inside = first_bits(min(columns - u, QUADS))
+        count = list_bits(inside if every else inside & unusual, u, out, count)
     return count

@@ -4,9 +4,10 @@ Thumbnails are (sample, channel, row, column) in quarter levels, with chroma wei
 the distance between two colours is the sum of their absolute differences.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from fgbg_dask.frames import Flags
 from fgbg_dask.kernels.compile import kernel
@@ -123,16 +124,25 @@ def _ghosts(
     belongs: Flags,
 ) -> Flags:
     """The patches of `part` where the sample, and not the background, continues what is around."""
+    from scipy import ndimage  # slow to import, and an empty scene never comes here
+
     patches, count = ndimage.label(part, np.ones((3, 3)))
+
+    def totals(weights: NDArray[Any] | None) -> NDArray[Any]:
+        return np.bincount(patches[part], weights, count + 1)
+
+    area = totals(None)
+    ghost = (area >= 6) & (totals(steady[part]) > 0.6 * area) & (totals(belongs[part]) < 0.5 * area)
+    if not ghost.any():
+        return np.zeros_like(part)
     # What lies just outside each cell of the outline, where the two views agree.
-    outside = around((~differs).view(np.uint8), 1, np.add)[part]
-    beside = around(sample * ~differs, 1, np.add)[:, part] / np.maximum(outside, 1)
-    steps = (np.abs(view[:, part] - beside).sum(axis=0) * outside for view in (sample, background))
-    area, steady_area, belonging_area, its_step, our_step = (
-        np.bincount(patches[part], weights, count + 1)
-        for weights in (None, steady[part], belongs[part], *steps)
+    outside = around((~differs).view(np.uint8), 1, np.add)
+    part = ghost[patches] & (outside > 0)
+    beside = around(sample * ~differs, 1, np.add)[:, part] / outside[part]
+    its_step, our_step = (
+        totals(np.abs(view[:, part] - beside).sum(axis=0) * outside[part])
+        for view in (sample, background)
     )
-    ghost = (area >= 6) & (steady_area > 0.6 * area) & (belonging_area < 0.5 * area)
     return (ghost & (its_step < GHOST * our_step))[patches]
 
 

@@ -1,6 +1,8 @@
 """Lighting states: samples too unlike for one model, such as by day and under infrared."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +18,8 @@ GAIN_LIMIT = 1.4  # samples further apart than this factor differ in noise and c
 STEADY = 0.05  # a state has three samples in which less than this share of the picture differs
 
 
-class Glance(NamedTuple):
+@dataclass(frozen=True)
+class Glance:
     """Some frames' lighting: the state that suits each, and its light relative to that state."""
 
     state: Indices
@@ -25,6 +28,14 @@ class Glance(NamedTuple):
     """(time, row, column): the luma of the background at the probes."""
     narrowing: Picture
     """(time, 2, row, column): below 1 where the kernels of luma or chroma must be broader."""
+
+    @cached_property
+    def runs(self) -> list[tuple[slice, int, Light]]:
+        """Consecutive frames of one state, whose light needs undoing in all or in none."""
+        kinds = (2 * self.state + self.light.same).tolist()
+        starts = [i for i, kind in enumerate(kinds) if not i or kind != kinds[i - 1]]
+        runs = (slice(*ends) for ends in pairwise([*starts, len(kinds)]))
+        return [(run, self.state[run.start], self.light.part(run)) for run in runs]
 
 
 def _narrowing(light: Light) -> Picture:
