@@ -1,6 +1,6 @@
 """How the light of some frames differs from a reference, and how to undo that."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,8 @@ class Light(NamedTuple):
         return light
 
     def part(self, times: slice) -> Self:
-        return self._make(field[times] for field in self)
+        fields: list[Any] = [field[times] for field in self]
+        return type(self)(*fields)
 
     def undo_thumbnails(self, pictures: Picture) -> Picture:
         """Thumbnails in the reference's light."""
