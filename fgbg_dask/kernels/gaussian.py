@@ -5,15 +5,28 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fgbg_dask.frames import Bytes, Indices
+from fgbg_dask.frames import Bytes
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.evidence import score_of, surprise_of
-from fgbg_dask.kernels.levels import ENTRY, LEVELS, Floats, Table, count_levels
+from fgbg_dask.kernels.lanes import (
+    Lanes,
+    apart,
+    cast,
+    fill,
+    load,
+    load_inside,
+    store,
+    store_inside,
+    where,
+)
+from fgbg_dask.kernels.levels import LEVELS, Floats
+from fgbg_dask.kernels.table import ENTRY, Table
 
 LEAST_VARIANCE = 6.0  # added to a fitted variance: few samples, or compressed ones, understate it
 VARIANCE_STEPS = 16  # per doubling. Pixels of like variance share a table
 OUTLIER = 3.0  # standard deviations, beyond which a sample is taken for foreground
 MAD_TO_SIGMA = 1.4826
+LANES = 64  # pixels fitted at once, each to at most 255 samples
 
 
 def erfc_p_score(difference: ArrayLike, variance: ArrayLike) -> Floats:
@@ -51,67 +64,80 @@ def p_from_theta(theta: ArrayLike, variance: float) -> Floats:
 
 
 @inner
-def _median(levels: Indices, counts: Indices, total: int) -> int:
-    """The middle sample's level, or the mean of the middle two."""
-    seen, lower = 0, -1
-    for i in range(levels.size):
-        seen += counts[i]
-        if lower < 0 and 2 * seen >= total:
-            lower = levels[i]
-        if 2 * seen > total:
-            return round((lower + levels[i]) / 2)
-    return lower
+def _ranked(rows: Bytes, rank: int) -> Lanes:
+    """`np.sort(rows, axis=0)[rank]`, found one bit after another."""
+    found = fill(np.uint8(0), LANES)
+    for bit in range(7, -1, -1):
+        trial, below = found | 1 << bit, fill(np.uint8(0), LANES)
+        for i in range(len(rows)):
+            below += cast(load(rows, (i, 0), LANES) < trial, np.uint8)
+        found = where(below <= rank, trial, found)
+    return found
 
 
 @inner
-def _variance(levels: Indices, counts: Indices, total: int) -> float:
+def _mean(total: Lanes, count: int) -> Lanes:
+    """To the nearest level, and a half to the even one."""
+    return cast(cast(total, np.float32) / count + 2.0**23 - 2.0**23, np.uint8)
+
+
+@inner
+def _median(rows: Bytes) -> Lanes:
+    """The middle row's level, or the mean of the middle two."""
+    lower, upper = _ranked(rows, (len(rows) - 1) // 2), _ranked(rows, len(rows) // 2)
+    return _mean(cast(lower, np.uint16) + cast(upper, np.uint16), 2)
+
+
+@inner
+def _variance(deviations: Bytes) -> Lanes:
     """The mean square of the deviations that are not outliers, starting from their median."""
-    variance = (MAD_TO_SIGMA * _median(levels, counts, total)) ** 2
+    sigma = MAD_TO_SIGMA * cast(_median(deviations), np.float64)
+    variance = sigma * sigma
     for _ in range(3):
-        limit, squares, kept = OUTLIER**2 * (variance + LEAST_VARIANCE), 0, 0
-        for i in range(levels.size):
-            if levels[i] ** 2 <= limit:
-                squares += counts[i] * levels[i] ** 2
-                kept += counts[i]
-        variance = squares / max(kept, 1)
+        limit = cast(min(OUTLIER**2 * (variance + LEAST_VARIANCE), 255**2), np.uint16)
+        squares, kept = fill(np.int32(0), LANES), fill(np.uint16(0), LANES)
+        for i in range(len(deviations)):
+            size = cast(load(deviations, (i, 0), LANES), np.uint16)
+            squares += cast(where(size * size <= limit, size * size, 0), np.int32)
+            kept += cast(size * size <= limit, np.uint16)
+        variance = cast(squares, np.float64) / cast(max(kept, 1), np.float64)
     return variance + LEAST_VARIANCE
 
 
 @kernel
 def centres(samples: Bytes, median: bool) -> Bytes:
     """The background image: the median or the mean of (sample, pixel), to the nearest level."""
-    total, pixels = samples.shape
-    levels, counts = np.empty(LEVELS, np.int64), np.empty(LEVELS, np.int64)
-    out = np.empty(pixels, np.uint8)
-    for pixel in range(pixels):
-        if median:
-            size = count_levels(samples[:, pixel], levels, counts)
-            out[pixel] = _median(levels[:size], counts, total)
-        else:
-            out[pixel] = round(samples[:, pixel].sum() / total)
+    count, pixels = samples.shape
+    rows, out = np.empty((count, LANES), np.uint8), np.empty(pixels, np.uint8)
+    for first in range(0, pixels, LANES):
+        total = fill(np.uint16(0), LANES)
+        for i in range(count):
+            levels = load_inside(samples, (i, first), LANES)
+            store(rows, (i, 0), levels)
+            total += cast(levels, np.uint16)
+        store_inside(out, first, _median(rows) if median else _mean(total, count))
     return out
 
 
 @kernel
 def variances(samples: Bytes, centre: Bytes) -> Floats:
     """Each pixel's variance about its centre, with foreground samples left out."""
-    total, pixels = samples.shape
-    levels, counts = np.empty(LEVELS, np.int64), np.empty(LEVELS, np.int64)
-    apart, out = np.empty(total, np.uint8), np.empty(pixels)
-    for pixel in range(pixels):
-        for i in range(total):
-            apart[i] = abs(np.int64(samples[i, pixel]) - centre[pixel])
-        size = count_levels(apart, levels, counts)
-        out[pixel] = _variance(levels[:size], counts, total)
+    count, pixels = samples.shape
+    rows, out = np.empty((count, LANES), np.uint8), np.empty(pixels)
+    for first in range(0, pixels, LANES):
+        middle = load_inside(centre, first, LANES)
+        for i in range(count):
+            store(rows, (i, 0), apart(load_inside(samples, (i, first), LANES), middle))
+        store_inside(out, first, _variance(rows))
     return out
 
 
 def gaussian_table(centre: Bytes, variance: Floats | float, *, discrete: bool) -> Table:
     """The evidence of every level at each pixel. Fitted variances are rounded up a little."""
     if isinstance(variance, float):
-        rows, distinct = np.zeros(centre.size, np.int32), np.array([[variance]])
+        rows, distinct = np.zeros(centre.size, np.int64), np.array([[variance]])
     else:
-        rows = np.ceil(np.log2(variance / LEAST_VARIANCE) * VARIANCE_STEPS).astype(np.int32)
+        rows = np.ceil(np.log2(variance / LEAST_VARIANCE) * VARIANCE_STEPS).astype(np.int64)
         distinct = LEAST_VARIANCE * 2 ** (np.arange(rows.max() + 1)[:, None] / VARIANCE_STEPS)
     differences = np.arange(1 - LEVELS, LEVELS)
     density = np.exp(differences**2 / (-2 * distinct)) / np.sqrt(2 * math.pi * distinct)
@@ -120,4 +146,4 @@ def gaussian_table(centre: Bytes, variance: Floats | float, *, discrete: bool) -
     low, high = np.zeros_like(centre), np.full_like(centre, LEVELS - 1)
     entries = np.empty(p.size, ENTRY)
     entries["score"], entries["surprise"] = score_of(p).ravel(), surprise_of(density).ravel()
-    return Table(origin, low, high, entries)
+    return Table(origin, low, high, centre, entries)

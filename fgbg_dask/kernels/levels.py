@@ -1,46 +1,46 @@
-"""Densities over the 256 levels of one channel: their p-scores and their water levels."""
+"""Densities over the 256 levels of one channel, and their p-scores."""
 
 import math
 from functools import cache
-from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Indices
 from fgbg_dask.kernels.compile import inner, kernel
-from fgbg_dask.kernels.evidence import (
-    MAX_SURPRISE,
-    SCORE_STEPS,
-    SCORES,
-    SURPRISE_STEPS,
-    Steps,
-    score_of,
-)
+from fgbg_dask.kernels.evidence import MAX_SURPRISE, SCORE_STEPS, SCORES, SURPRISE_STEPS, score_of
+from fgbg_dask.kernels.lanes import bits, cast, fill, fold_sum, load, lowest_bit, store, where
 
 Floats = NDArray[np.float64]
-ENTRY = np.dtype([("score", np.uint8), ("surprise", np.int16)])  # together: one cache miss
-Entries = NDArray[np.void]
 
 LEVELS = 256
+RUN = 32  # levels worked on at once
 WHOLE = 2.0**60  # a density's mass is shared out in whole units, whose sums are exact
 NEGLIGIBLE = 1e-17  # all 256 levels at this density still have the highest score
 TIE = 20  # densities that agree to this many bits are equal: rounding must not split a pair
 
 
+@kernel
+def new_counter() -> Bytes:
+    """Room for `count_levels`: four histograms, as equal samples would queue for a single one."""
+    return np.zeros((4, LEVELS), np.uint8)
+
+
 @inner
-def count_levels(samples: Bytes, levels: Indices, counts: Indices) -> int:
-    """List the distinct `levels` of one pixel's samples in order, and return how many there are."""
-    low, high = LEVELS, 0
-    for sample in samples:
-        low, high = min(low, sample), max(high, sample)
-    counts[low : high + 1] = 0
-    for sample in samples:
-        counts[sample] += 1
+def count_levels(samples: Bytes, counter: Bytes, levels: Indices, counts: Indices) -> int:
+    """List the distinct `levels` of up to 255 samples in order, and return how many there are."""
+    for i in range(samples.size):
+        counter[i & 3, samples[i]] += 1
     size = 0
-    for level in range(low, high + 1):
-        levels[size], counts[size] = level, counts[level]
-        size += counts[size] > 0
+    for first in range(0, LEVELS, 64):
+        totals = none = fill(np.uint8(0), 64)
+        for row in range(4):
+            totals += load(counter, (row, first), 64)
+            store(counter, (row, first), none)
+        seen = bits(totals > 0)
+        while seen:
+            levels[size], counts[size] = first + lowest_bit(seen), totals[lowest_bit(seen)]
+            size, seen = size + 1, seen & seen - np.uint64(1)
     return size
 
 
@@ -52,31 +52,29 @@ def surprise_steps(density: float) -> int:
 
 
 @inner
-def support(density: Floats) -> tuple[int, int]:
-    """The first and last level that matter, with a negligible one on each side if there is one."""
-    low, high = 0, LEVELS - 1
-    while low < high and max(density[low], density[low + 1]) < NEGLIGIBLE:
-        low += 1
-    while low < high and max(density[high], density[high - 1]) < NEGLIGIBLE:
-        high -= 1
-    return low, high
-
-
-@inner
-def share_out(density: Floats, masses: Indices) -> None:
-    """Divide `WHOLE` among the levels in proportion to their density."""
-    scale = WHOLE / density.sum()
-    for level in range(density.size):
-        masses[level] = np.int64(density[level] * scale)
-
-
-@inner
-def tail_score(masses: Indices, level: int) -> int:
-    """The score of p, the chance of a level no more likely than this (FDR paper, equation 4)."""
-    limit, tail = masses[level] + (masses[level] >> TIE) + 1, 0
-    for other in range(masses.size):
-        tail += masses[other] if masses[other] <= limit else 0
+def score_steps(tail: int) -> int:
+    """`evidence.score_of` for a share of `WHOLE`."""
     return int(min(max(math.log(WHOLE / max(tail, 1)) * SCORE_STEPS, 0.0), SCORES - 1))
+
+
+@inner
+def tied(mass: int) -> int:
+    """The greatest mass that counts as equal to this, for one or for lanes of them."""
+    return mass + (mass >> TIE) + 1
+
+
+@inner
+def tail_score(density: Floats, total: float, level: int) -> int:
+    """The score of p, the chance of a level no more likely than this (FDR paper, equation 4).
+
+    `density` has whole runs, and sums to `total`.
+    """
+    scale, tail = WHOLE / total, fill(np.int64(0), RUN)
+    limit = tied(np.int64(density[level] * scale))
+    for start in range(0, density.size, RUN):
+        masses = cast(load(density, start, RUN) * scale, np.int64)
+        tail += where(masses <= limit, masses, 0)
+    return score_steps(fold_sum(tail, 1)[0])
 
 
 def fisher(p_product: Floats) -> Floats:
@@ -86,101 +84,8 @@ def fisher(p_product: Floats) -> Floats:
 
 
 @cache
-def fisher_scores() -> Bytes:
-    """The score of a colour, by the sum of its channels' scores."""
+def joint_scores(*, colour: bool) -> Bytes:
+    """The score of a pixel, by the sum of its channels' scores."""
+    if not colour:
+        return np.arange(SCORES, dtype=np.uint8)
     return score_of(fisher(np.exp(np.arange(3 * SCORES) / -SCORE_STEPS)))
-
-
-@kernel
-def add_chroma(luma: Steps, blue: Steps, red: Steps, by_sum: Steps) -> None:
-    """Replace luma's evidence (y, x) by the colour's: `by_sum` at the sum of the channels'."""
-    height, width = luma.shape
-    for y in range(height):
-        row, blues, reds = luma[y], blue[y >> 1], red[y >> 1]
-        for x in range(width):
-            u = np.uint64(x >> 1)
-            row[x] = by_sum[np.uint64(min(row[x] + blues[u] + reds[u], by_sum.size - 1))]
-
-
-class Table(NamedTuple):
-    """The evidence of each level at each of some pixels.
-
-    Pixel i has entries for the levels `low[i]` to `high[i]`, at `origin[i]` + level. Levels beyond
-    them have a `NEGLIGIBLE` density, and share the nearest entry.
-    """
-
-    origin: NDArray[np.int32]
-    low: Bytes
-    high: Bytes
-    entries: Entries
-
-    @classmethod
-    def of(cls, densities: Floats) -> Self:
-        """From (pixel, level)."""
-        return cls(*_tabulate(densities))
-
-    def look_up(self, levels: Bytes, start: int, score: Bytes, surprise: Steps) -> None:
-        """Fill in the evidence of `levels` (time, pixel), in which ours begin at `start`."""
-        _look_up(*self, levels, start, score, surprise)
-
-    def water_level(self, cutoff: int) -> Floats:
-        """Each pixel's highest density among the levels that reach the score `cutoff`, or zero."""
-        return _water_level(*self, cutoff)
-
-
-@kernel
-def _tabulate(densities: Floats) -> tuple[NDArray[np.int32], Bytes, Bytes, Entries]:
-    pixels, size = len(densities), 0
-    origin = np.empty(pixels, np.int32)
-    low, high = np.empty(pixels, np.uint8), np.empty(pixels, np.uint8)
-    for pixel in range(pixels):
-        first, last = support(densities[pixel])
-        origin[pixel], low[pixel], high[pixel] = size - first, first, last
-        size += last + 1 - first
-    entries = np.empty(size, ENTRY)
-    room = np.empty(LEVELS, np.int64)
-    for pixel in range(pixels):
-        density = densities[pixel, low[pixel] : high[pixel] + 1]
-        masses, at = room[: density.size], origin[pixel] + low[pixel]
-        share_out(density, masses)
-        for level in range(density.size):
-            entries[at + level]["score"] = tail_score(masses, level)
-            entries[at + level]["surprise"] = surprise_steps(density[level])
-    return origin, low, high, entries
-
-
-@kernel
-def _look_up(
-    origin: NDArray[np.int32],
-    low: Bytes,
-    high: Bytes,
-    entries: Entries,
-    levels: Bytes,
-    start: int,
-    score: Bytes,
-    surprise: Steps,
-) -> None:
-    for time in range(len(levels)):
-        seen, score_out, surprise_out = (
-            levels[time, start:],
-            score[time, start:],
-            surprise[time, start:],
-        )
-        for i in range(origin.size):
-            entry = entries[np.uint64(origin[i] + min(max(seen[i], low[i]), high[i]))]
-            score_out[i], surprise_out[i] = entry["score"], entry["surprise"]
-
-
-@kernel
-def _water_level(
-    origin: NDArray[np.int32], low: Bytes, high: Bytes, entries: Entries, cutoff: int
-) -> Floats:
-    level = np.zeros(origin.size)
-    for i in range(origin.size):
-        least = MAX_SURPRISE + 1
-        for entry in entries[origin[i] + low[i] : origin[i] + high[i] + 1]:
-            if entry["score"] >= cutoff:
-                least = min(least, entry["surprise"])
-        if least <= MAX_SURPRISE:
-            level[i] = math.exp(least / -SURPRISE_STEPS)
-    return level

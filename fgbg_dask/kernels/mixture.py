@@ -7,7 +7,7 @@ import numpy as np
 from fgbg_dask.frames import Bytes, Indices
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.gaussian import LEAST_VARIANCE
-from fgbg_dask.kernels.levels import LEVELS, Floats, count_levels
+from fgbg_dask.kernels.levels import LEVELS, Floats, count_levels, new_counter
 
 ROUNDS = 4  # of expectation and maximisation
 SEED_REACH = 8  # levels on each side of a component's first mean that it claims
@@ -22,13 +22,16 @@ def _seed(levels: Indices, counts: Indices, free: Indices, parts: Floats) -> int
     for i in range(levels.size):
         free[i] = counts[i]
     for k in range(len(parts)):
-        best = most = 0
+        best = most = first = 0
         for i in range(levels.size):
-            near = 0
-            for j in range(levels.size):
-                near += free[j] * max(SEED_REACH + 1 - abs(levels[j] - levels[i]), 0)
-            if free[i] and near > most:
-                best, most = levels[i], near
+            if free[i]:
+                while levels[first] < levels[i] - SEED_REACH:
+                    first += 1
+                near = 0
+                for j in range(first, min(i + SEED_REACH + 1, levels.size)):
+                    near += free[j] * max(SEED_REACH + 1 - abs(levels[j] - levels[i]), 0)
+                if near > most:
+                    best, most = levels[i], near
         if not most:
             return k
         parts[k, WEIGHT], parts[k, MEAN], parts[k, VARIANCE] = most, best, SEED_REACH**2 / 4
@@ -92,11 +95,11 @@ def _add_gaussian(weight: float, mean: float, variance: float, density: Floats) 
 def mixture_densities(samples: Bytes, components: int) -> Floats:
     """(pixel, level): the background's density, of up to `components` fitted to the samples."""
     total, pixels = samples.shape
-    densities = np.zeros((pixels, LEVELS))
+    densities, counter = np.zeros((pixels, LEVELS)), new_counter()
     levels, counts, free = np.empty((3, LEVELS), np.int64)
     room, sums, shares = np.empty((components, 3)), np.empty((components, 3)), np.empty(components)
     for pixel in range(pixels):
-        seen = levels[: count_levels(samples[:, pixel], levels, counts)]
+        seen = levels[: count_levels(samples[:, pixel], counter, levels, counts)]
         parts = room[: _seed(seen, counts, free, room)]
         for _ in range(ROUNDS if len(parts) > 1 else 1):
             _improve(seen, counts, parts, sums, shares)

@@ -1,36 +1,35 @@
 """The papers' model: a kernel density over each pixel's N most recent background samples."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import starmap
-from operator import or_
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import Bytes, Flags, Frames
-from fgbg_dask.kernels import sliding
-from fgbg_dask.kernels.evidence import Evidence, p_of, surprise_of
+from fgbg_dask.frames import Bytes, Flags, Frames, half
+from fgbg_dask.kernels.evidence import MAX_SURPRISE, SCORE_STEPS, SURPRISE_STEPS, Evidence, Steps
 from fgbg_dask.kernels.foreground import kernel_table
-from fgbg_dask.kernels.levels import Floats, Steps, Table
-from fgbg_dask.kernels.refinement import Refinement
-from fgbg_dask.kernels.sliding import LANES
-from fgbg_dask.models.base import Model, Window
-from fgbg_dask.models.channels import BAND_PIXELS, Channels, channel_cutoff, channels
+from fgbg_dask.kernels.labels import Words
+from fgbg_dask.kernels.levels import NEGLIGIBLE, Floats, joint_scores
+from fgbg_dask.kernels.sliding import density, ring, stakes
+from fgbg_dask.kernels.sliding.ring import LANES
+from fgbg_dask.kernels.table import Table
+from fgbg_dask.models.base import Window
+from fgbg_dask.models.channels import BAND_PIXELS, NEVER, ChannelModel, Channels
 
 PAPER_VARIANCE = 6.0
-MARGIN = 1.05  # on the quiet density, for the rounding of scores and the sampling of the kernel
-PATIENCE = 3  # times the fewest samples that could settle a pixel. Then the exact sum is cheaper
+REACH = 2.5  # standard deviations of the kernel, within which samples are tallied
+PROGRESS = 0.7  # a round that leaves more than this share of the candidates is the last
+PER_SCORE = SURPRISE_STEPS // SCORE_STEPS
+SUMS = np.arange(MAX_SURPRISE + 1, dtype=np.int16)
+
+Planes = tuple[Steps, Steps]
 
 
-class SlidingModel(Model):
-    @cached_property
-    def refinement(self) -> Refinement:
-        return Refinement.of(self.settings, self.shape)
-
+class SlidingModel(ChannelModel):
     @property
     def halo_pixels(self) -> int:
         return self.refinement.mrf_passes * self.refinement.mrf_radius
@@ -51,23 +50,32 @@ class SlidingModel(Model):
         return self.settings.variance or PAPER_VARIANCE
 
     @cached_property
-    def quiet_density(self) -> float:
-        """From this density per channel up, only a majority of its neighbours can flip a pixel.
+    def reach(self) -> int:
+        return min(round(REACH * math.sqrt(self.variance)), ring.MAX_REACH)
 
-        It fails the first test, since p is at least the density, and equation 4 at any P_F.
-        """
-        settings, count = self.settings, 3 if self.colour else 1
-        first = settings.theta
-        if settings.threshold != "fixed":
-            first = float(p_of(channel_cutoff(settings.alpha, colour=self.colour) - 1))
-        luma, chroma = np.maximum(self.refinement.kernels.max(axis=1), 1 / 256)
-        return MARGIN * max(first, (settings.theta * luma * chroma ** (count - 1)) ** (1 / count))
+    @cached_property
+    def near_weights(self) -> Floats:
+        return density.shifted(self.weights, NEGLIGIBLE / self.settings.history)
+
+    @cached_property
+    def least_surprises(self) -> tuple[int, int]:
+        """That can label a pixel without a majority of its neighbours, and with one."""
+        return self.least_surprise(0), self.least_surprise(self.refinement.floor)
+
+    @cached_property
+    def _most_scores(self) -> tuple[Bytes, int]:
+        """By a channel's surprise, and the most by which one exceeds it, in surprise's steps."""
+        most = density.most_scores(self.weights, self.settings.history, self.variance)
+        return most, int((PER_SCORE * most.astype(int) - SUMS).max())
+
+    def louder(self, surprises: Planes, among: Words, surprise: int, score_sum: int) -> Words:
+        """The pixels `among` some that may reach this joint `surprise`, or this `score_sum`."""
+        most, excess = self._most_scores
+        low = min(PER_SCORE * score_sum - excess * self.channel_count, surprise)
+        return stakes.louder(*surprises, among, low - 1, surprise - 1, most, score_sum)
 
     def fit(self, samples: Frames, survey: Any, window: Window) -> "SlidingFitted":
-        history = self.settings.history
-        rings = [sliding.empty_ring(plane.shape[1], history) for plane in channels(samples[:0])]
-        order = np.arange(history, dtype=np.uint64)
-        fitted = SlidingFitted(samples.shape, self.colour, self, rings, order)
+        fitted = SlidingFitted(self, samples.shape)
         for time in range(len(samples)):
             fitted.learn(samples[time : time + 1], None)
         return fitted
@@ -75,92 +83,113 @@ class SlidingModel(Model):
 
 @dataclass
 class SlidingFitted(Channels):
-    """Each channel's ring of samples. It is scored only once `history` frames have filled it."""
+    """The ring of samples. It is scored only once `history` frames have filled it."""
 
     model: SlidingModel
-    rings: list[Bytes]
-    order: sliding.Words
+    unit = LANES
+
+    def __post_init__(self) -> None:
+        self.order, self._learned = np.arange(self.model.settings.history, dtype=np.uint64), 0
+        self._every = stakes.pack(np.ones(self.shape, np.uint8))
+        self._groups = self._by_channel(self._every).size
 
     def learn(self, frame: Frames, foreground: Flags | None) -> None:
-        held = self._by_channel(np.zeros(self.shape, bool) if foreground is None else foreground[0])
-        for ring, levels, hold in zip(self.rings, channels(frame), held, strict=True):
-            words = (
-                each.view(np.uint64).reshape(len(ring), -1) for each in (_padded(levels), hold)
-            )
-            sliding.push(ring.view(np.uint64), self.order, *words)
-        self.order = np.roll(self.order, 1)
+        levels = self._flat(frame)
+        if not self._learned:
+            self.samples, self.tally = ring.start_ring(levels, len(self.order))
+        held = np.zeros(self._groups, np.uint64)
+        if foreground is not None:
+            held = self._by_channel(stakes.pack(foreground[0].view(np.uint8)))
+        ring.push(self.samples, self.tally, self.order, levels, held, self.model.reach)
+        self.order = np.concatenate([self.order[-1:], self.order[:-1]])
+        self._learned += 1
 
     def score(self, frames: Frames, glance: Any, out: Evidence, *, exact: bool = False) -> None:
-        for time, planes in enumerate(zip(*channels(frames), strict=True)):
-            levels = [_padded(plane) for plane in planes]
-            surprises = [np.zeros(seen.size, np.int16) for seen in levels]
-            if exact:
-                loud = np.ones(self.shape, bool)
-                out.surprise[time] = self._surprise(levels, loud, surprises)
-            else:
-                unsettled = self._unsettled(levels)
-                quiet = surprise_of(self.model.quiet_density ** len(levels))
-                loud = self._surprise(levels, unsettled, surprises) >= max(int(quiet), 1)
-                at_stake = self._with_majorities(loud)
-                surprise = self._surprise(levels, at_stake > unsettled, surprises)
-                np.multiply(surprise, at_stake, out=out.surprise[time])
-            needs_p = exact or self.model.settings.threshold != "fixed"
-            out.score[time] = self._score(levels, loud) if needs_p else 0
-        out.marked[:] = 1
+        model = self.model
+        for time in range(len(frames)):
+            levels = self._flat(frames[time : time + 1])
+            surprise, scored, at_stake = self._weigh(levels, exact=exact)
+            stakes.write_joint(*self.planes(surprise), SUMS, at_stake, out.surprise[time])
+            out.marked[time] |= at_stake.any(axis=1)
+            if scored.any():
+                wanted, by_sum = self._by_channel(scored), joint_scores(colour=model.colour)
+                score = density.scores(self.samples, levels, surprise, wanted, model.near_weights)
+                stakes.write_joint(*self.planes(score), by_sum, scored, out.score[time])
 
     def background(self, glance: Any) -> NDArray[Any]:
-        return self.picture(0, self.rings[0].mean(axis=1, dtype=np.float32).ravel())
+        mean = self.samples.mean(axis=1, dtype=np.float32)
+        return self.planes(mean.ravel())[0][:, : self.shape[1]]
 
-    def tables(self, channel: int) -> Iterator[Table]:
-        ring, step = self.rings[channel], BAND_PIXELS // LANES
-        for start in range(0, len(ring), step):
-            yield Table.of(sliding.densities(ring[start : start + step], self.model.weights))
+    def tables(self) -> Iterator[Table]:
+        step, kernels = BAND_PIXELS // LANES, density.shifted(self.model.weights)
+        for start in range(0, self._groups, step):
+            band = density.densities(self.samples[start : start + step], kernels)
+            yield Table.of([band], len(band))
 
-    def _unsettled(self, levels: list[Bytes]) -> Flags:
-        """(y, x): the pixels that their newest few samples do not prove to be quiet."""
-        model = self.model
-        reach = min(int(sliding.TRIANGLE * math.sqrt(model.variance)), sliding.MAX_REACH)
-        matches = min(model.quiet_density / model.weights.max(), len(self.order) + 1)
-        newest = self.order[: math.ceil(PATIENCE * matches / sliding.ROUND) * sliding.ROUND]
-        flags = (
-            sliding.unsettled(ring, newest, seen, reach, math.ceil(matches * reach))
-            for ring, seen in zip(self.rings, levels, strict=True)
+    def _weigh(self, levels: Bytes, *, exact: bool) -> tuple[Steps, Words, Words]:
+        """Flat surprises, the pixels whose score matters, and all whose evidence does.
+
+        Each surprise starts as a bound, and is made exact only while it is still loud.
+        """
+        model, surprise = self.model, np.empty(levels.size, np.int16)
+        planes, known = self.planes(surprise), np.zeros(self._groups, np.uint64)
+
+        def make_exact(flags: Words) -> None:
+            fresh = flags & ~known[: flags.size]
+            density.surprises(self.samples, self.order, levels, fresh, model.weights, surprise)
+            known[: flags.size] |= flags
+
+        if exact:
+            make_exact(self._by_channel(self._every))
+            return surprise, self._every, self._every
+        kernel, (alone, helped) = (
+            (math.log(model.weights[255]), model.variance),
+            model.least_surprises,
         )
-        return reduce(or_, starmap(self.full_size, enumerate(flags))).view(bool)
+        ring.bound_surprises(self.tally, levels, *kernel, surprise)
+        narrow = self._narrowing(levels, planes)
+        loud = narrow(self._every, alone)
+        flags = self._by_channel(loud)
+        ring.tighten(self.samples, self.tally, levels, flags, model.reach, *kernel, surprise)
+        loud = narrow(loud, alone)
+        make_exact(loud.ravel())
+        loud = narrow(loud, alone)
+        if model.colour:
+            make_exact(self._by_channel(loud))
+            loud = narrow(loud, alone)
+        field = model.refinement.mrf_passes, model.refinement.mrf_radius
+        outvoted = stakes.with_majorities(loud, self.shape[1], *field)
+        at_stake = loud | model.louder(planes, outvoted, helped, NEVER)
+        make_exact(self._by_channel(at_stake))
+        return surprise, narrow(loud, NEVER), at_stake
 
-    def _surprise(self, levels: list[Bytes], wanted: Flags, known: list[Steps]) -> Steps:
-        """(y, x), once the `wanted` pixels have been added to each channel's `known` surprises."""
-        for ring, seen, flags, out in zip(
-            self.rings, levels, self._by_channel(wanted), known, strict=True
-        ):
-            sliding.surprises(
-                ring, self.order, seen, sliding.listed(flags), self.model.weights, out
-            )
-        return self.joint_surprise(known)
+    def _narrowing(self, levels: Bytes, surprises: Planes) -> Callable[[Words, int], Words]:
+        """What keeps the flagged pixels that may pass the first test, or reach some surprise.
 
-    def _score(self, levels: list[Bytes], wanted: Flags) -> Bytes:
-        """(y, x): the score of the `wanted` pixels, and zero elsewhere."""
-        scores = [
-            sliding.scores(ring, seen, sliding.listed(flags), self.model.weights)
-            for ring, seen, flags in zip(self.rings, levels, self._by_channel(wanted), strict=True)
-        ]
-        return self.joint_score(scores) * wanted
+        The fewer can pass, the lower p* must be, and so still fewer can. Any pixel outside this
+        window may pass, and one that is not black is tested, since ignored ones are painted out.
+        """
+        model = self.model
+        if model.settings.threshold != "fdr":
+            return lambda flags, least: model.louder(surprises, flags, least, model.least_sum())
+        outside = math.prod(model.shape) - math.prod(self.shape)
+        tested = max(outside + np.count_nonzero(self.planes(levels)[0]), 1)
 
-    def _with_majorities(self, loud: Flags) -> Flags:
-        """All that the MRF could label, since a quiet pixel needs a majority of its neighbours."""
-        reach = self.model.refinement.mrf_passes, self.model.refinement.mrf_radius
-        return sliding.with_majorities(loud.view(np.uint8), *reach).view(bool)
+        def narrow(flags: Words, least: int) -> Words:
+            before, left = math.inf, outside + stakes.count(flags)
+            while left < PROGRESS * before:
+                score_sum = model.least_sum(min((left + 1) / tested, 1))
+                flags = model.louder(surprises, flags, least, score_sum)
+                before, left = left, outside + stakes.count(flags)
+            return flags
 
-    def _by_channel(self, flags: Flags) -> list[Bytes]:
-        """Flags of (y, x) for each channel's pixels. Chroma is flagged if any of its pixels is."""
-        planes = [flags]
-        if self.colour:
-            even = np.pad(flags, [(0, size % 2) for size in self.shape])
-            rows = even[::2] | even[1::2]
-            planes += [rows[:, ::2] | rows[:, 1::2]] * 2
-        return [_padded(plane).view(np.uint8) for plane in planes]
+        return narrow
 
+    def _flat(self, frame: Frames) -> Bytes:
+        levels, width = np.zeros(self._groups * LANES, np.uint8), self.shape[1]
+        luma, chroma = self.planes(levels)
+        luma[:, :width], chroma[..., : half(width)] = frame.luma[0], frame.chroma_planes[0]
+        return levels
 
-def _padded(plane: NDArray[Any]) -> NDArray[Any]:
-    """A channel's pixels as whole groups."""
-    return np.pad(plane.ravel(), (0, -plane.size % LANES)) if plane.size % LANES else plane.ravel()
+    def _by_channel(self, flags: Words) -> Words:
+        return stakes.flag_channels(flags, self.model.channel_count - 1)

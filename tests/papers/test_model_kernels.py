@@ -1,37 +1,28 @@
 """Each model's kernels against the plain equations."""
 
-import pickle
-
 import literal
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import seeds, varied
 from scipy import stats
 
-from fgbg_dask import Settings
-from fgbg_dask.frames import Frames
-from fgbg_dask.kernels import gaussian, mixture, sliding
+from fgbg_dask.kernels import gaussian, lookup, mixture
 from fgbg_dask.kernels.evidence import Evidence, p_of, score_of, surprise_of
-from fgbg_dask.kernels.levels import Table
-from fgbg_dask.models import load_model
-
-seeds = st.integers(0, 2**32 - 1)
-
-
-def varied(random, count, *shape):
-    """Samples with one or two modes of any width, some against the ends of the range."""
-    modes = random.integers(0, 256, (2, *shape))
-    centre = np.where(random.random((count, *shape)) < random.random(shape) * 2, *modes)
-    noise = random.normal(size=centre.shape) * random.uniform(0, 6, shape)
-    return (centre + noise).round().clip(0, 255).astype(np.uint8)
+from fgbg_dask.kernels.levels import joint_scores
+from fgbg_dask.kernels.table import Table
 
 
 def every_level(table):
-    levels = np.repeat(np.arange(256, dtype=np.uint8)[:, None], table.origin.size, axis=1)
-    score, surprise = np.empty(levels.shape, np.uint8), np.empty(levels.shape, np.int16)
-    table.look_up(levels, 0, score, surprise)
-    return score.T, surprise.T
+    """The scores and the surprises, as (pixel, level)."""
+    levels = literal.LEVELS.clip(table.low[:, None], table.high[:, None])
+    entries = table.entries[table.origin[:, None] + levels]
+    return entries["score"], entries["surprise"]
+
+
+def table_of(densities):
+    return Table.of(np.array_split(densities, 3), len(densities))
 
 
 def assert_steps_agree(ours, theirs):
@@ -39,23 +30,11 @@ def assert_steps_agree(ours, theirs):
     assert apart.max() <= 1 and apart.mean() < 0.01
 
 
-def sliding_model(samples, **values):
-    chosen = Settings(model="sliding", history=len(samples), **values)
-    model = load_model(chosen, samples.shape, colour=samples.chroma is not None)
-    return model.fit(samples, None, (slice(0, samples.shape[0]), slice(0, samples.shape[1])))
-
-
-def evidence(fitted, frame, exact=True):
-    out = Evidence.blank(frame.luma.shape)
-    fitted.score(frame, None, out, exact=exact)
-    return out
-
-
 @settings(max_examples=10)
 @given(seeds)
 def test_a_table_holds_equation_4_at_every_level(seed):
     densities = literal.kernel_density(varied(np.random.default_rng(seed), 20, 30))
-    score, surprise = every_level(Table.of(densities))
+    score, surprise = every_level(table_of(densities))
     p = np.stack([literal.p_score(densities, np.full(30, level)) for level in range(256)], axis=1)
     assert (score <= score_of(p).astype(int) + 1).all()
     # Near the highest score, masses are so few units that more of them tie.
@@ -65,66 +44,50 @@ def test_a_table_holds_equation_4_at_every_level(seed):
     assert (surprise[~counted] >= surprise_of(1e-17)).all()
 
 
+def test_a_table_rounds_as_the_exact_logarithm_does():
+    steps = np.arange(200, 2400) + 0.5
+    densities = np.zeros((steps.size, 256))
+    densities[:, 7], densities[:, 8] = np.exp(-(steps - 1e-9) / 64), np.exp(-(steps + 1e-9) / 64)
+    densities[:, 9] = 0.9
+    table = table_of(densities)
+    assert np.array_equal(every_level(table)[1][:, 7:9], steps[:, None] + [-0.5, 0.5])
+    assert (table.mode == 9).all() and (table.low == 6).all() and (table.high == 10).all()
+
+
+@settings(max_examples=10)
+@given(seeds, st.sampled_from([(1, 1), (5, 131), (4, 64)]), st.sampled_from([0, 2]), st.booleans())
+def test_looking_up_leaves_out_only_evidence_below_the_least(seed, shape, tints, every):
+    random, (height, width) = np.random.default_rng(seed), shape
+    luma = varied(random, 9, *shape)
+    chroma = varied(random, 9, tints, (height + 1) // 2, (width + 1) // 2)
+    flat = np.hstack([luma.reshape(9, -1), chroma.reshape(9, -1)])
+    table, size = table_of(literal.kernel_density(flat[:6])), flat.shape[1]
+    ranges, least = np.empty((2, size), np.uint8), (20 * (tints + 1), 300 * (tints + 1))
+    lookup.set_quiet_ranges(table, 0, size, 19, 299, ranges)
+    least = (0, 0) if every else least
+    out, by_sum = Evidence.blank(luma.shape), joint_scores(colour=tints > 0)
+    lookup.look_up(table, ranges, luma, chroma, by_sum, least, out)
+
+    def joined(values):
+        own, tint = np.split(values[np.arange(size), flat].astype(int), [height * width], axis=1)
+        tint = tint.reshape(chroma.shape).sum(axis=1).repeat(2, 1).repeat(2, 2)
+        return own.reshape(luma.shape) + tint[:, :height, :width]
+
+    score, surprise = map(joined, every_level(table))
+    assert np.array_equal(out.score, by_sum[score] * (score >= least[0]))
+    assert np.array_equal(out.surprise, surprise.clip(max=32_000) * (surprise >= least[1]))
+    assert out.marked[(out.score | out.surprise).any(axis=2)].all()
+
+
 @pytest.mark.parametrize("p_star", [0.3, 0.01, 1e-6])
 def test_water_fills_each_density_up_to_p_star(p_star):
     densities = literal.kernel_density(varied(np.random.default_rng(1), 20, 50))
     densities /= densities.sum(axis=1, keepdims=True)
     cutoff = score_of(p_star)
-    theta = Table.of(densities).water_level(cutoff)[:, None]
+    theta = table_of(densities).water_level(cutoff)[:, None]
     assert ((densities * (densities <= theta * 0.99)).sum(axis=1) <= p_of(cutoff)).all()
     dry = np.where(densities > theta * 1.01, densities, np.inf).min(axis=1, keepdims=True)
     assert ((densities * (densities <= dry * 1.000001)).sum(axis=1) > p_of(cutoff)).all()
-
-
-@settings(max_examples=12)
-@given(seeds, st.integers(2, 40), st.sampled_from([0.25, 6.0, 400.0]), st.booleans())
-def test_the_sliding_model_is_equation_1_with_channels_joined(seed, history, variance, colour):
-    random = np.random.default_rng(seed)
-    chroma = varied(random, history + 1, 2, 6, 7) if colour else None
-    frames = Frames(varied(random, history + 1, 11, 13), chroma)
-    found = evidence(sliding_model(frames[:-1], variance=variance), frames[-1:])
-
-    planes = [frames.luma, *frames.chroma_planes.repeat(2, 2).repeat(2, 3).swapaxes(0, 1)]
-    pairs = [(literal.kernel_density(p[:-1, :11, :13], variance), p[-1, :11, :13]) for p in planes]
-    density = np.prod([literal.at(*pair) for pair in pairs], axis=0)
-    assert np.abs(found.surprise[0] - surprise_of(density)).max() <= len(planes)
-    p = [np.maximum(literal.p_score(*pair), p_of(255) * 0.999) for pair in pairs]
-    lost = score_of(literal.fisher(*p)).astype(int) - found.score[0]
-    assert lost.min() >= -1 and lost.max() <= len(planes) and (lost < 0).mean() < 0.02
-
-
-@settings(max_examples=10)
-@given(seeds, st.integers(2, 12))
-def test_a_closed_loop_keeps_each_pixels_last_background_values(seed, history):
-    random = np.random.default_rng(seed)
-    frames = random.integers(0, 256, (3 * history, 9, 15), np.uint8)
-    samples = frames[:history]
-    fitted = sliding_model(Frames(samples))
-    for frame in frames[history:]:
-        held = random.random(frame.shape) < random.random()
-        fitted.learn(Frames(frame[None]), held[None])
-        samples = np.where(held, samples, np.concatenate([samples[1:], frame[None]]))
-    fitted, fresh = pickle.loads(pickle.dumps(fitted)), sliding_model(Frames(samples))
-    for model in (fitted, fresh):
-        oldest_first = model.rings[0][:, model.order[::-1]].swapaxes(0, 1).reshape(history, -1)
-        assert np.array_equal(oldest_first[:, : frame.size], samples.reshape(history, -1))
-    np.testing.assert_allclose(fitted.background(None), samples.mean(axis=0), rtol=1e-6)
-
-
-@settings(max_examples=10)
-@given(seeds, st.integers(1, sliding.MAX_REACH), st.integers(1, 300))
-def test_the_quick_bound_is_a_sum_of_triangles(seed, reach, enough):
-    random = np.random.default_rng(seed)
-    values = varied(random, 25, 5, sliding.LANES)
-    ring, order = values[1:].swapaxes(0, 1).copy(), random.permutation(24).astype(np.uint64)
-    total = np.maximum(reach - np.abs(values[1:].astype(int) - values[0]), 0).sum(axis=0)
-    found = sliding.unsettled(ring, order, values[0].ravel(), reach, enough)
-    assert np.array_equal(found, total.ravel() < enough)
-
-
-def test_the_triangle_lies_under_the_kernel():
-    x = np.linspace(0, 4, 1000)
-    assert (1 - x / sliding.TRIANGLE <= np.exp(-(x**2) / 2)).all()
 
 
 @settings(max_examples=10)

@@ -13,6 +13,7 @@ from PIL import Image
 import fgbg_dask
 from fgbg_dask import SettingsError, Status, detect, evaluate
 from fgbg_dask.graph import arrays
+from fgbg_dask.models.channels import Tabulated
 from fgbg_dask.models.sliding import SlidingFitted
 
 MODELS = {
@@ -60,14 +61,21 @@ def test_a_model_gives_one_answer_on_every_route(crossing, values, tmp_path, mon
         {"preset": "paper", "foreground_passes": 0, "gamma": 0.3, "mrf_size": 5},
         {"preset": "paper", "colour": True, "theta": 0.05, "alpha": 0.2},
         {"model": "sliding", "variance": 30},
+        {"model": "sliding", "closed_loop": True, "ignore": ["0,0,59,30"], "alpha": 0.1},
+        {"model": "sliding", "colour": False, "mrf_passes": 2, "gamma": 1},
+        {"model": "gaussian", "mrf_passes": 2, "gamma": 1},
+        {"model": "gaussian", "preset": "paper"},
+        {"model": "mixture", "colour": False, "alpha": 0.1},
     ],
 )
 def test_skipping_quiet_pixels_changes_no_result(crossing, threshold, values, monkeypatch):
     values = values | {"history": 24, "threshold": threshold}
     quick = detect(crossing.frames, **values).compute()
     assert quick.mask.any()
-    score = SlidingFitted.score
-    monkeypatch.setattr(SlidingFitted, "score", lambda *a, exact: score(*a, exact=True))
+    for kind in (SlidingFitted, Tabulated):
+        monkeypatch.setattr(
+            kind, "score", lambda *a, exact, score=kind.score: score(*a, exact=True)
+        )
     assert_same(detect(crossing.frames, **values).compute(), quick)
 
 
