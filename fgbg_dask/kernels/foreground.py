@@ -116,7 +116,7 @@ def _compare(
     y, x = REACH + room.places[i] // STRIP, REACH + room.places[i] % STRIP
     top, left = (y - radius & ~1) + square[0], (x - radius & ~1) + square[1]
     down, along = load(DOWN, 0, SQUARE) + (top - y), load(ALONG, 0, SQUARE) + (left - x)
-    distance = max(max(down, along), 0 - min(down, along))
+    distance = max(abs(down), abs(along))
     rows = rows_from(labels, corner[0] - REACH + top, corner[1] - REACH + left)
     labelled = view_as(cast(rows, np.uint8), np.uint64)[0]
     neighbours = labelled & bits((distance > 0) & (distance <= radius))

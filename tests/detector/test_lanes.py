@@ -105,3 +105,13 @@ def test_access_inside_a_row_leaves_all_around_it_alone():
 def test_lanes_of_two_types_do_not_mix():
     with pytest.raises(numba.TypingError):
         through_lanes(lambda a, b: operator.add(a, b), np.uint8, values("u1"), values("i1"))
+
+
+def test_sizes_of_differences_and_upper_halves_of_products():
+    a, b = values(np.uint16), values(np.uint16, 1)
+    apart = through_lanes(lambda a, b: lanes.apart(a, b), np.uint16, a, b)
+    upper = through_lanes(lambda a, b: lanes.high_product(a, b), np.uint16, a, b)
+    size = through_lanes(lambda a, _: abs(a), np.int16, a.view(np.int16))
+    np.testing.assert_array_equal(apart, np.abs(a.astype(int) - b))
+    np.testing.assert_array_equal(upper, a.astype(int) * b >> 16)
+    np.testing.assert_array_equal(size, np.abs(a.view(np.int16)))

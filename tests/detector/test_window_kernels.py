@@ -3,6 +3,7 @@ import pytest
 import twins
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, stats
 from scipy.special import logsumexp
 
@@ -10,6 +11,7 @@ from fgbg_dask.frames import Frames
 from fgbg_dask.kernels import squares
 from fgbg_dask.kernels.colour import planes_from_rgb
 from fgbg_dask.kernels.evidence import Evidence, p_of
+from fgbg_dask.kernels.ranks import of_rank
 from fgbg_dask.kernels.window import cleaning, excess, fit, scene, score
 from fgbg_dask.kernels.window.grids import Grid, probes_of
 from fgbg_dask.kernels.window.light import Light
@@ -171,7 +173,7 @@ def test_novelty_is_the_distance_to_the_nearest_sample_not_close_in_time():
     apart = np.abs(flat[:, None] - flat).sum(axis=2)
     close = np.abs(np.arange(33)[:, None] - np.arange(33)) <= 2
     np.testing.assert_array_equal(
-        scene._novelty(flat), np.where(close[..., None], 4000, apart).min(1)
+        scene._novelty(scene._flat(flat[..., None])), np.where(close[..., None], 4000, apart).min(1)
     )
 
 
@@ -202,3 +204,19 @@ def test_light_is_measured_past_an_object_and_undone(gain, offset):
     error = np.abs(twins.channels(undone) - twins.channels(reference))[..., 120:, :]
     assert error.mean() < 0.7
     assert error.max() <= 4
+
+
+@given(count=st.integers(1, 49), shape=shapes, top=st.sampled_from([2, 300, 2**15]))
+def test_a_rank_is_what_sorting_gives(count, shape, top):
+    rng = np.random.default_rng(count)
+    values, rank = rng.integers(0, top, (count, *shape), np.int16), int(rng.integers(count))
+    np.testing.assert_array_equal(of_rank(values, rank), np.sort(values, axis=0)[rank])
+
+
+def test_recurrence_weighs_each_match_by_how_far_apart_in_time_it_is():
+    thumbnails = np.random.default_rng(0).integers(0, 1500, (5, 3, 9, 23), np.int16)
+    apart = np.abs(thumbnails[:, None] - thumbnails).clip(0, 800).sum(axis=2)
+    patches = sliding_window_view(apart, (5, 5), axis=(2, 3)).sum(axis=(4, 5))
+    weights = np.sqrt(np.abs(np.arange(5)[:, None] - np.arange(5)))[..., None, None]
+    scores = scene._recurrence(scene._flat(thumbnails), 23).reshape(5, 9, 23)[:, :5, :19]
+    np.testing.assert_allclose(scores, (weights / (patches + scene.ALIKE) ** 2).sum(1), rtol=1e-5)

@@ -97,6 +97,19 @@ def _lane(code: Code, lanes: Operand, place: Operand) -> Any:
     return code.builder.extract_element(lanes.value, place.value)
 
 
+@numba_api.type_callable(abs)
+def _type_of_size(_context: Any) -> Function:
+    return lambda lanes: _shared(lanes)
+
+
+@numba_api.lower_builtin(abs, LanesType)
+@lowering
+def _size(code: Code, lanes: Operand) -> Any:
+    builder, dtype = code.builder, code.result.dtype
+    negated = _apply(builder, "sub", dtype, code.result_type(None), lanes.value)
+    return _apply(builder, "max", dtype, lanes.value, negated)
+
+
 @instruction(lambda number, count: LanesType(number, count.literal_value))
 def fill(code: Code, number: Operand, count: Operand) -> Any:
     """`count` lanes that hold one number, and have its type."""

@@ -9,18 +9,18 @@ from fgbg_dask.kernels.lanes import (
     apart,
     cast,
     fill,
-    load,
     load_inside,
     store,
     store_inside,
     where,
 )
+from fgbg_dask.kernels.ranks import COLUMNS, ranked
 from fgbg_dask.kernels.squares import grow
 from fgbg_dask.kernels.window.fit import LUMA_PLANES
 from fgbg_dask.kernels.window.grids import Picture
 
 SMALL_OBJECT = 14  # levels from the median, plus several times the usual change
-QUADS = 256  # cleaned at a time: several registers, so that no sum waits for the one before
+QUADS = COLUMNS  # cleaned at a time
 
 
 @inner
@@ -52,18 +52,6 @@ def _fill(quads: Bytes, kept: Bytes) -> Picture:
     return change
 
 
-@inner
-def _ranked(values: Bytes, rank: Lanes) -> Lanes:
-    """The value of a given rank in each column, found a bit at a time, which needs no sorting."""
-    found = fill(np.uint8(0), QUADS)
-    for shift in range(7, -1, -1):
-        trial, below = found | 1 << shift, fill(np.uint8(0), QUADS)
-        for at in range(0, values.size, QUADS):
-            below += cast(load(values, at, QUADS) < trial, np.uint8)
-        found = where(below <= rank, trial, found)
-    return found
-
-
 @kernel
 def _outliers(quads: Bytes, kept: Bytes, tolerance: Bytes) -> Bytes:
     """(sample, quad): votes for being far from the kept samples' median. Chroma has three each."""
@@ -76,7 +64,7 @@ def _outliers(quads: Bytes, kept: Bytes, tolerance: Bytes) -> Bytes:
                 keep = load_inside(kept, (sample, i), QUADS) > 0
                 values = load_inside(quads, (sample, plane, i), QUADS)
                 store(column, sample * QUADS, where(keep, values, 255))
-            median, limit = _ranked(column, middle), load_inside(tolerance, (plane, i), QUADS)
+            median, limit = ranked(column, middle), load_inside(tolerance, (plane, i), QUADS)
             for sample in range(count):
                 far = apart(load_inside(quads, (sample, plane, i), QUADS), median) > limit
                 before = load_inside(votes, (sample, i), QUADS)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Frames
-from fgbg_dask.kernels.compile import kernel
+from fgbg_dask.kernels.compile import inner, kernel
+from fgbg_dask.kernels.lanes import cast, fill, fold_sum, load, load_inside, store, where
 
 Picture = NDArray[np.float32]
 Cells = NDArray[np.uint32]
@@ -16,6 +17,8 @@ Cells = NDArray[np.uint32]
 CELLS = 6000
 DETAIL_PIXELS = 4
 PROBE_SPACING = 3  # cells: the probe is the middle one of each square of this side
+LANES, FEW = 64, 8  # summed at a time, down and along
+PLACES = np.arange(FEW, dtype=np.int16)
 
 
 @dataclass(frozen=True)
@@ -68,22 +71,25 @@ def _means(frames: Frames, step: int, box: int) -> Picture:
 
 @kernel
 def _box_means(planes: Bytes, step: int, box: int, out: Picture, first_channel: int) -> None:
-    count, channels, height, width = planes.shape
-    sums = np.empty(width, np.uint16)
-    for time in range(count):
-        for channel in range(channels):
-            for row in range(out.shape[2]):
-                top = max(min(row * step + (step - box) // 2, height - box), 0)
-                bottom = min(top + box, height)
-                sums[:] = 0
-                for y in range(top, bottom):
-                    line = planes[time, channel, y]
-                    for x in range(width):
-                        sums[x] += line[x]
-                share = 1 / ((bottom - top) * min(box, width))
-                for column in range(out.shape[3]):
-                    left = max(min(column * step + (step - box) // 2, width - box), 0)
-                    total = 0
-                    for place in range(np.uint64(left), np.uint64(min(left + box, width))):
-                        total += sums[place]
-                    out[time, first_channel + channel, row, column] = total * share
+    sums = np.empty(planes.shape[3] + LANES, np.uint16)
+    for time, channel in np.ndindex(planes.shape[:2]):
+        _plane_means(planes[time, channel], step, box, sums, out[time, first_channel + channel])
+
+
+@inner
+def _plane_means(plane: Bytes, step: int, box: int, sums: NDArray[np.uint16], out: Picture) -> None:
+    height, width = plane.shape
+    tall, wide = min(box, height), min(box, width)
+    for row in range(len(out)):
+        top = min(row * step + (step - box) // 2, height - tall)
+        for x in range(0, width, LANES):
+            down = fill(np.uint16(0), LANES)
+            for y in range(top, top + tall):
+                down += cast(load_inside(plane, (y, x), LANES), np.uint16)
+            store(sums, x, down)
+        for column in range(out.shape[1]):
+            left, total = min(column * step + (step - box) // 2, width - wide), 0
+            for x in range(0, wide, FEW):
+                along = where(load(PLACES, 0, FEW) < wide - x, load(sums, left + x, FEW), 0)
+                total += fold_sum(cast(along, np.int32), 1)[0]
+            out[row, column] = total * (1 / (tall * wide))

@@ -7,10 +7,21 @@ picture. Objects have sharp edges, so a robust fit leaves them out.
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import NEUTRAL
+from fgbg_dask.frames import NEUTRAL, Bytes
 from fgbg_dask.kernels.compile import inner, kernel
+from fgbg_dask.kernels.lanes import (
+    bits,
+    cast,
+    count_bits,
+    load,
+    load_inside,
+    store,
+    store_inside,
+    where,
+)
 from fgbg_dask.kernels.window.grids import Picture
 
+LANES = 32
 BLACK, WHITE = 2, 250  # probes beyond these are clipped, and say nothing about the gain
 DARK = 24  # levels: a frame this dark may show no edges for want of light
 LEAST_GAIN = 0.05
@@ -55,6 +66,14 @@ def _commonest_ratio(seen: Picture, expected: Picture, edges: NDArray[np.int8]) 
     return (best - 1) / (255 - best)
 
 
+@inner
+def _at_most(values: Bytes, limit: int) -> int:
+    count = values.size
+    for i in range(0, values.size, 64):
+        count -= count_bits(bits(load_inside(values, i, 64) > limit))
+    return count
+
+
 @kernel
 def _weigh(
     seen: Picture,
@@ -66,22 +85,42 @@ def _weigh(
     tolerance: Picture,
 ) -> float:
     """Set Tukey's weights, and return their scale, from the quarter of probes that fit best."""
-    for i in range(seen.size):
-        residual[i] = seen[i] - gain[i] * expected[i] - np.float32(offset)
-        weight[i] = (expected[i] > BLACK) & (expected[i] < WHITE) & (seen[i] < WHITE)
-    bins = np.zeros(256, np.int32)
-    for i in range(seen.size):
-        bins[np.uint32(min(abs(residual[i]) * np.float32(4), np.float32(255)))] += weight[i] > 0
-    quartile, left = 0, bins.sum() // 4 - bins[0]
-    while left > 0:
+    quarters, usable = np.empty(seen.size, np.uint8), 0
+    for i in range(0, seen.size, LANES):
+        levels, usual = load_inside(seen, i, LANES), load_inside(expected, i, LANES)
+        misfit = levels - load_inside(gain, i, LANES) * usual - offset
+        unclipped = (usual > BLACK) & (usual < WHITE) & (levels < WHITE)
+        store_inside(residual, i, misfit)
+        store_inside(weight, i, cast(unclipped, np.float32))
+        size = where(unclipped, min(abs(misfit) * 4, 255), 255)
+        store_inside(quarters, i, cast(size, np.uint8))
+        usable += count_bits(bits(unclipped))
+    quartile = 0  # in quarters of a level
+    while 9 * quartile / 4 < 3 * TOLERANCE and _at_most(quarters, quartile) < usable // 4:
         quartile += 1
-        left -= bins[quartile]
     scale = np.float32(1 / min(max(9 * quartile / 4, TOLERANCE), 3 * TOLERANCE))
-    for i in range(seen.size):
-        off = residual[i] * scale / tolerance[i]
-        inside = max(np.float32(1) - off * off, np.float32(0))
-        weight[i] *= inside * inside
+    for i in range(0, seen.size, LANES):
+        off = load_inside(residual, i, LANES) * scale / max(load_inside(tolerance, i, LANES), 1)
+        inside = max(1 - off * off, 0)
+        store_inside(weight, i, load_inside(weight, i, LANES) * (inside * inside))
     return float(1 / scale)
+
+
+@inner
+def _copy(source: Picture, start: int, out: Picture, at: int, count: int) -> None:
+    source, out = source[start : start + count], out[at : at + count]
+    for i in range(0, count, LANES):
+        store_inside(out, i, load_inside(source, i, LANES))
+
+
+@inner
+def _sum_ahead(values: Picture, size: int, count: int, step: int) -> None:
+    """Replace the first `size` values by the sum of `count` of them, `step` apart."""
+    for i in range(0, size, LANES):
+        total = load(values, i, LANES)
+        for shift in range(1, count):
+            total += load(values, i + shift * step, LANES)
+        store(values, i, total)
 
 
 @kernel
@@ -89,22 +128,15 @@ def _box_sums(values: Picture, columns: int, radius: int) -> Picture:
     """Sums over the square about each element of a flattened picture."""
     rows, stride = values.size // columns, columns + radius
     size = rows * stride
-    padded = np.zeros(size + 2 * radius * (stride + 1), np.float32)
+    padded = np.zeros(size + 2 * radius * (stride + 1) + 2 * LANES, np.float32)
     for row in range(rows):
-        line = padded[(row + radius) * stride + radius :]
-        for column in range(columns):
-            line[column] = values[np.uint64(row * columns + column)]
-    down, across = np.zeros(size + 2 * radius, np.float32), np.zeros(size, np.float32)
-    for source, sums, step in ((padded, down, stride), (down, across, np.int64(1))):
-        for shift in range(2 * radius + 1):
-            line = source[shift * step :]
-            for i in range(sums.size):
-                sums[i] += line[i]
+        _copy(values, row * columns, padded, (row + radius) * stride + radius, columns)
+    _sum_ahead(padded, size + 2 * radius, 2 * radius + 1, stride)
+    _sum_ahead(padded, size, 2 * radius + 1, 1)
+    out = np.empty_like(values)
     for row in range(rows):
-        line = across[row * stride :]
-        for column in range(columns):
-            padded[np.uint64(row * columns + column)] = line[column]
-    return padded[: values.size]
+        _copy(padded, row * stride, out, row * columns, columns)
+    return out
 
 
 @kernel
@@ -187,11 +219,12 @@ def _spread_gain(
     """Move each gain toward the fitting probes around it, and return whether they still move."""
     pulls = _smooth(weight * expected * residual, columns)
     masses, moved = _smooth(weight * expected * expected, columns), 0
-    for i in range(gain.size):
-        step = pulls[i] / (masses[i] + np.float32(100_000))
-        gain[i] = max(gain[i] + step, np.float32(LEAST_GAIN))
-        residual[i] -= step * expected[i]
-        moved += abs(step * expected[i]) > np.float32(scale / 5)
+    for i in range(0, gain.size, LANES):
+        step = load_inside(pulls, i, LANES) / (load_inside(masses, i, LANES) + 100_000)
+        store_inside(gain, i, max(load_inside(gain, i, LANES) + step, LEAST_GAIN))
+        shift = step * load_inside(expected, i, LANES)
+        store_inside(residual, i, load_inside(residual, i, LANES) - shift)
+        moved += count_bits(bits(abs(shift) > scale / 5))
     return moved >= 3
 
 

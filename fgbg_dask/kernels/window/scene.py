@@ -10,15 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Flags
-from fgbg_dask.kernels.compile import kernel
+from fgbg_dask.kernels.compile import inner, kernel
+from fgbg_dask.kernels.lanes import Lanes, cast, fill, load, store, view_as
+from fgbg_dask.kernels.ranks import of_rank
 from fgbg_dask.kernels.squares import around, blur, grow, shrink
 from fgbg_dask.kernels.window.grids import Picture
 
 Thumbnails = NDArray[np.int16]
 
+LANES = 64
 LEVEL = 4
 WEIGHTS = np.array([LEVEL, 1.5 * LEVEL, 1.5 * LEVEL], np.float32)[:, None, None]
 PATCH = 2  # cells: the radius of the patches that are compared
+ALIKE = 2 * LEVEL * (2 * PATCH + 1) ** 2  # the distance between two views of one patch
 DIFFERS = 7 * LEVEL  # from the background, so that the cell may belong to an object
 STANDS_OUT = 10 * LEVEL  # beyond all nearby background, so that the cell suggests an object
 SWAY = 3  # cells: how far leaves, water and a shaking camera move the background
@@ -38,59 +42,65 @@ def distance(a: Thumbnails, b: Thumbnails) -> Thumbnails:
     return np.abs(a - b).sum(axis=-3, dtype=np.int16)
 
 
-def _kth(values: NDArray[np.integer], rank: int) -> NDArray[np.integer]:
-    return np.sort(np.moveaxis(values, 0, -1))[..., rank]
+def _flat(thumbnails: Thumbnails) -> Thumbnails:
+    """(sample, channel, cell), with room after the last cell for lanes to run into."""
+    count, channels, rows, columns = thumbnails.shape
+    flat = np.zeros((count, channels, rows * columns + LANES), np.int16)
+    flat[..., :-LANES] = thumbnails.reshape(count, channels, -1)
+    return flat
+
+
+@inner
+def _distance(flat: Thumbnails, one: int, other: int, i: int, most: int) -> Lanes:
+    """Between two samples at the cells from `i` on, counting each channel up to `most`."""
+    total = fill(np.int16(0), LANES)
+    for channel in range(flat.shape[1]):
+        a, b = load(flat, (one, channel, i), LANES), load(flat, (other, channel, i), LANES)
+        total += min(abs(a - b), most)
+    return total
+
+
+@inner
+def _patch_sum(values: Thumbnails, i: int, step: int) -> Lanes:
+    total = load(values, i, LANES)
+    for shift in range(1, 2 * PATCH + 1):
+        total += load(values, i + shift * step, LANES)
+    return total
 
 
 @kernel
 def _recurrence(flat: Thumbnails, stride: int) -> Picture:
     """How closely, and across how much time, each patch of each sample is seen again."""
-    count, channels, size = flat.shape
-    apart, down = np.empty(size, np.uint16), np.empty(size - 2 * PATCH * stride, np.uint16)
-    across = np.empty(down.size - 2 * PATCH, np.uint16)
-    scores = np.zeros((count, size), np.float32)
-    alike = np.float32(2 * LEVEL * (2 * PATCH + 1) ** 2)
+    count, size = len(flat), flat.shape[2] - LANES
+    distances, down = np.zeros((2, size + LANES), np.int16)
+    scores, inside = np.zeros((count, size + LANES), np.float32), size - 2 * PATCH * stride
     for later in range(count):
         for earlier in range(later):
-            apart[:] = 0
-            for channel in range(channels):
-                a, b = flat[later, channel], flat[earlier, channel]
-                for i in range(size):
-                    apart[i] += min(np.int16(abs(np.int16(a[i] - b[i]))), np.int16(800))
-            for source, sums, step in ((apart, down, stride), (down, across, np.int64(1))):
-                sums[:] = 0
-                for shift in range(2 * PATCH + 1):
-                    line = source[shift * step :]
-                    for i in range(sums.size):
-                        sums[i] += line[i]
-            weight, first, second = (
-                np.float32((later - earlier) ** 0.5),
-                scores[later],
-                scores[earlier],
-            )
-            for i in range(across.size):
-                match = weight / (np.float32(across[i]) + alike) ** 2
-                first[i] += match
-                second[i] += match
-    return scores
+            for i in range(0, size, LANES):
+                store(distances, i, _distance(flat, later, earlier, i, 800))
+            for i in range(0, inside, LANES):
+                store(down, i, _patch_sum(distances, i, stride))
+            weight = np.float32((later - earlier) ** 0.5)
+            for i in range(0, inside, LANES):
+                unlike = cast(view_as(_patch_sum(down, i, 1), np.uint16), np.float32) + ALIKE
+                match = weight / (unlike * unlike)
+                store(scores, (later, i), load(scores, (later, i), LANES) + match)
+                store(scores, (earlier, i), load(scores, (earlier, i), LANES) + match)
+    return scores[:, :size]
 
 
 @kernel
 def _novelty(flat: Thumbnails) -> Thumbnails:
     """Each cell's distance from its nearest match in a sample that is not close in time."""
-    count, channels, size = flat.shape
-    nearest, apart = np.full((count, size), 4000, np.int16), np.empty(size, np.int16)
-    for later in range(count):
-        for earlier in range(later - count // 16):
-            apart[:] = 0
-            for channel in range(channels):
-                a, b = flat[later, channel], flat[earlier, channel]
-                for i in range(size):
-                    apart[i] += np.int16(abs(np.int16(a[i] - b[i])))
-            first, second = nearest[later], nearest[earlier]
-            for i in range(size):
-                first[i], second[i] = min(first[i], apart[i]), min(second[i], apart[i])
-    return nearest
+    count, size = len(flat), flat.shape[2] - LANES
+    nearest = np.full((count, size + LANES), 4000, np.int16)
+    for i in range(0, size, LANES):
+        for later in range(count):
+            for earlier in range(later - count // 16):
+                between = _distance(flat, later, earlier, i, 4000)
+                store(nearest, (later, i), min(load(nearest, (later, i), LANES), between))
+                store(nearest, (earlier, i), min(load(nearest, (earlier, i), LANES), between))
+    return nearest[:, :size]
 
 
 def recurring_background(thumbnails: Thumbnails) -> Thumbnails:
@@ -99,20 +109,20 @@ def recurring_background(thumbnails: Thumbnails) -> Thumbnails:
     Passing objects never look quite the same twice, so this finds the background even where it is
     hidden most of the time, and a median would not.
     """
-    count, channels, rows, columns = thumbnails.shape
+    count, _, rows, columns = thumbnails.shape
     padded = np.pad(thumbnails, [(0, 0), (0, 0), (PATCH, PATCH), (PATCH, PATCH)], "edge")
-    scores = _recurrence(padded.reshape(count, channels, -1), padded.shape[-1])
+    scores = _recurrence(_flat(padded), padded.shape[-1])
     best = scores.argmax(axis=0).reshape(padded.shape[2:])[:rows, :columns]
     chosen = np.take_along_axis(thumbnails, best[None, None], axis=0)
     apart = around(np.minimum(distance(thumbnails, chosen), 1200), PATCH, np.add)
-    nearest = apart <= _kth(apart, max(1, count // 8 - 1))
+    nearest = apart <= of_rank(apart, max(1, count // 8 - 1))
     total = (thumbnails * nearest[:, None]).sum(axis=0, dtype=np.int32)
     return np.rint(total / nearest.sum(axis=0)).astype(np.int16)
 
 
 def _noise(apart: Thumbnails) -> Picture:
     """Each cell's usual distance from the background, from the fifth of samples nearest to it."""
-    return blur(_kth(apart, len(apart) // 5), 1)
+    return blur(of_rank(apart, len(apart) // 5), 1)
 
 
 def _ghosts(
@@ -207,9 +217,9 @@ def _seen_once(thumbnails: Thumbnails) -> tuple[Flags, Picture]:
     Leaves and waves repeat themselves, so this finds the objects that pass in front of them.
     Also returns each sample's gust: how much more novel than usual most of it is.
     """
-    count, channels, rows, columns = thumbnails.shape
-    novelty = _novelty(thumbnails.reshape(count, channels, -1)).reshape(count, rows, columns)
-    usual = blur(_kth(novelty, count // 2), SWAY)
+    count, _, rows, columns = thumbnails.shape
+    novelty = _novelty(_flat(thumbnails)).reshape(count, rows, columns)
+    usual = blur(of_rank(novelty, count // 2), SWAY)
     gust = np.median(novelty[:, ::3, ::3] / (usual[::3, ::3] + 1), axis=(1, 2), keepdims=True)
     gust = np.maximum(gust, 1)
     return novelty > np.maximum(5 * LEVEL, 3 * usual * gust**2), gust
@@ -234,7 +244,7 @@ def background_cells(thumbnails: Thumbnails, background: Thumbnails, *, trust_la
         objects[-1] = False
         return ~objects
     crowded = objects.sum(axis=0) > len(objects) - min(3, len(objects) // 2)
-    return ~objects | crowded & (apart <= _kth(apart, min(2, len(apart) // 4)))
+    return ~objects | crowded & (apart <= of_rank(apart, min(2, len(apart) // 4)))
 
 
 def restlessness(luma: Picture, kept: Flags) -> Picture:
