@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from fgbg_dask.errors import InputError
 from fgbg_dask.frames import Bytes, Flags, Frames, Indices, Seconds
 from fgbg_dask.graph.blocks import Block, plan_blocks
+from fgbg_dask.graph.tasks import Tasks
 from fgbg_dask.kernels.colour import planes_from_rgb
 from fgbg_dask.settings import Settings
 
@@ -92,7 +92,7 @@ class Footage:
             stretches += [(block, range(*ends)) for ends in pairwise(edges)]
         return stretches
 
-    def gather(self, groups: list[Any]) -> list[Any]:
+    def gather(self, groups: list[Any], tasks: Tasks) -> list[Any]:
         """For each group of frame indices, its pictures as the argument of a task."""
         if not isinstance(self.pictures, da.Array):
             views = (
@@ -101,16 +101,15 @@ class Footage:
                 else [self.pictures[index] for index in group]
                 for group in groups
             )
-            # A given name spares Dask from hashing the pixels.
-            return [dask.delayed(view, traverse=False, pure=False) for view in views]
+            return [tasks.constant(view) for view in views]
         sizes = tuple(len(group) for group in groups if len(group))
         if not sizes:
-            return [[] for _ in groups]
+            return [() for _ in groups]
         order = np.concatenate([np.asarray(group, np.int64) for group in groups])
         whole = np.array_equal(order, np.arange(len(self.pictures)))
         chosen = self.pictures if whole else self.pictures[order]
-        parts = iter(chosen.rechunk((sizes, *chosen.shape[1:])).to_delayed().ravel())
-        return [next(parts) if len(group) else [] for group in groups]
+        parts = iter(tasks.chunks_of(chosen.rechunk((sizes, *chosen.shape[1:]))).ravel())
+        return [next(parts) if len(group) else () for group in groups]
 
 
 def _checked(pictures: Any) -> Any:

@@ -1,6 +1,7 @@
 """The intermediate fields of the method, worked out only on request."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,7 @@ def refinement_fields(method: Method, frames: Frames, evidence: Evidence, first:
     refinement, wanted = method.refinement, method.settings.fields
     foreground_passes, mrf_passes = refinement.foreground_passes, refinement.mrf_passes
 
+    @cache
     def labels(passes: int) -> Flags:
         mask = np.empty_like(first)
         foreground = min(passes, foreground_passes)
@@ -52,6 +54,7 @@ def refinement_fields(method: Method, frames: Frames, evidence: Evidence, first:
         early.apply(frames, evidence, first, mask)
         return mask if method.ignored is None else mask & ~method.ignored
 
+    @cache
     def density(passes: int, radius: int = refinement.foreground_radius) -> Any:
         out = np.empty(first.shape)
         model = radius, refinement.kernels, refinement.flat_share
@@ -74,6 +77,6 @@ def refinement_fields(method: Method, frames: Frames, evidence: Evidence, first:
             lean = (
                 2 * (around(last.astype(np.int16), radius, np.add) - last) - neighbours
             )  # Q_F - Q_B
-            threshold *= np.exp(np.minimum(lean / refinement.gamma, 80))
+            threshold = threshold * np.exp(np.minimum(lean / refinement.gamma, 80))
         fields["effective_threshold"] = method.settings.theta * threshold
     return fields

@@ -6,46 +6,52 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask import delayed
 
 from fgbg_dask.frames import Frames
 from fgbg_dask.graph.arrays import ArrayReader, Footage
 from fgbg_dask.graph.blocks import Block
 from fgbg_dask.graph.detector import Background, Detector
 from fgbg_dask.graph.method import Method, Results
-from fgbg_dask.schema import detected_variables
+from fgbg_dask.graph.tasks import Tasks
+from fgbg_dask.schema import Variable, detected_variables
 
 
 def fused_results(footage: Footage, detector: Detector) -> dict[str, da.Array]:
     """Every result variable, from copies of an unused `detector`."""
-    settings, stretches = detector.method.settings, footage.stretches()
-    unused = delayed(detector, traverse=False)
+    settings, stretches, tasks = detector.method.settings, footage.stretches(), Tasks()
+    unused = tasks.constant(detector)
     if settings.model == "sliding":
-        tasks = _sliding_tasks(footage, unused, settings.history, settings.closed_loop)
+        results = _sliding_results(footage, unused, settings.history, settings.closed_loop, tasks)
     else:
-        samples = footage.gather([block.samples for block in footage.blocks])
+        samples = footage.gather([block.samples for block in footage.blocks], tasks)
         backgrounds = {
-            block: delayed(_fit)(unused, pictures, np.array(block.samples, np.int64))
+            block: tasks.call(_fit, unused, pictures, np.array(block.samples, np.int64))
             for block, pictures in zip(footage.blocks, samples, strict=True)
         }
-        parts = footage.gather([frames for _, frames in stretches])
-        tasks = [
-            delayed(_label)(unused, backgrounds[block], pictures, frames.start)
+        parts = footage.gather([frames for _, frames in stretches], tasks)
+        results = [
+            tasks.call(_label, unused, backgrounds[block], pictures, frames.start)
             for (block, frames), pictures in zip(stretches, parts, strict=True)
         ]
+    times = tuple(len(frames) for _, frames in stretches)
     return {
-        name: da.concatenate(
-            [
-                da.from_delayed(
-                    delayed(getitem)(task, name),
-                    variable.shape(len(frames), footage.shape),
-                    variable.dtype,
-                )
-                for task, (_, frames) in zip(tasks, stretches, strict=True)
-            ]
-        )
+        name: by_stretch(name, variable, results, times, footage.shape, tasks)
         for name, variable in detected_variables(settings.fields).items()
     }
+
+
+def by_stretch(
+    name: str,
+    variable: Variable,
+    results: list[Any],
+    times: tuple[int, ...],
+    shape: tuple[int, int],
+    tasks: Tasks,
+) -> da.Array:
+    """One variable of the `Results` of some stretches, which have `times` frames."""
+    chunks = times, *((size,) for size in variable.shape(1, shape)[1:])
+    parts = [tasks.call(getitem, each, name) for each in results]
+    return tasks.array(name, parts, chunks, variable.dtype)
 
 
 def planes(method: Method, pictures: Any) -> Frames:
@@ -67,20 +73,22 @@ def _label(unused: Detector, background: Background | None, pictures: Any, start
     return results
 
 
-def _sliding_tasks(footage: Footage, unused: Any, history: int, closed_loop: bool) -> list[Any]:
+def _sliding_results(
+    footage: Footage, unused: Any, history: int, closed_loop: bool, tasks: Tasks
+) -> list[Any]:
     """An open loop reads a halo of earlier frames. A closed one hands its model down a chain."""
-    stretches, tasks, detector = footage.stretches(), [], unused
+    stretches, results, detector = footage.stretches(), [], unused
     halo = 0 if closed_loop else history
     reads = [range(max(b.recording_start, each.start - halo), each.stop) for b, each in stretches]
     for (block, frames), read, pictures in zip(
-        stretches, reads, footage.gather(reads), strict=True
+        stretches, reads, footage.gather(reads, tasks), strict=True
     ):
         if not closed_loop or frames.start == block.recording_start:
             detector = unused
-        place = delayed(block, traverse=False), read.start, frames.start, frames.stop
-        results, detector = delayed(_slide, nout=2)(detector, pictures, *place)
-        tasks.append(results)
-    return tasks
+        both = tasks.call(_slide, detector, pictures, block, read.start, frames.start, frames.stop)
+        results.append(tasks.call(getitem, both, 0))
+        detector = tasks.call(getitem, both, 1)
+    return results
 
 
 def _slide(

@@ -4,23 +4,25 @@ Scores are worked out tile by tile, their histograms are summed into one thresho
 the refinement exchanges halos once.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise, product
 from operator import getitem
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask import delayed
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Flags, Frames, Indices, half
 from fgbg_dask.graph.arrays import Footage
 from fgbg_dask.graph.blocks import MIN_FRAMES, Block
-from fgbg_dask.graph.fused import planes
-from fgbg_dask.graph.method import Method
+from fgbg_dask.graph.fused import by_stretch, planes
+from fgbg_dask.graph.method import Method, Results
+from fgbg_dask.graph.tasks import Chunks, Tasks
 from fgbg_dask.graph.tiles import Tile
 from fgbg_dask.kernels.evidence import SCORES, Evidence
 from fgbg_dask.kernels.threshold import histogram
-from fgbg_dask.models.base import Fitted
+from fgbg_dask.models.base import Fitted, Window
 from fgbg_dask.schema import DETECTED, Status
 
 Arrays = dict[str, da.Array]
@@ -33,8 +35,8 @@ def score_stage(
     """The planes, the evidence, and each frame's `status` and `lighting_change`."""
     settings, tiles, stretches = method.settings, method.model_tiles, footage.stretches()
     sliding = settings.model == "sliding"
-    shared, lazy_tiles = _opaque(method), [_opaque(tile) for tile in tiles]
-    fitting_tiles = [_opaque(tile) for tile in method.fitting_tiles]
+    tasks = Tasks()
+    shared, scene = tasks.constant(method), tasks.constant(empty_scene)
     if sliding:  # each stretch has a model of its own: the halo of frames before it
         wanted: list[Any] = [
             range(max(block.recording_start, frames.start - settings.history), frames.start)
@@ -43,46 +45,47 @@ def score_stage(
     else:
         wanted = [block.samples for block in footage.blocks]
     models = []
-    for indices, pictures in zip(wanted, footage.gather(wanted), strict=True):
-        samples = delayed(planes)(shared, pictures)
-        survey = delayed(_survey)(
-            shared, samples, np.array(indices, np.int64), _opaque(empty_scene)
-        )
+    for indices, pictures in zip(wanted, footage.gather(wanted, tasks), strict=True):
+        samples = tasks.call(planes, shared, pictures)
+        survey = tasks.call(_survey, shared, samples, np.array(indices, np.int64), scene)
         fitted = [
-            delayed(_fit)(shared, delayed(_window)(samples, t), survey, t) for t in fitting_tiles
+            tasks.call(_fit, shared, tasks.call(_window, samples, tile), survey, tile)
+            for tile in method.fitting_tiles
         ]
         models.append((survey, fitted))
     if not sliding:
         by_block = dict(zip(footage.blocks, models, strict=True))
         models = [by_block[block] for block, _ in stretches]
 
-    parts: dict[str, list[da.Array]] = {}
-    gathered = footage.gather([frames for _, frames in stretches])
-    for (block, frames), (survey, fitted), pictures in zip(
-        stretches, models, gathered, strict=True
+    statuses = [_status(method, *stretch) for stretch in stretches]
+    gathered = footage.gather([frames for _, frames in stretches], tasks)
+    wholes = [tasks.call(planes, shared, pictures) for pictures in gathered]
+    changes, scored = [], []
+    for (_, frames), status, whole, (survey, fitted) in zip(
+        stretches, statuses, wholes, models, strict=True
     ):
-        count, status = len(frames), _status(method, block, frames)
-        whole = delayed(planes)(shared, pictures)
-        glance, changed = delayed(_glance, nout=2)(shared, whole, np.array(frames), survey, status)
-        scored = [
-            delayed(_score)(
-                shared, model, delayed(_window)(whole, tile), glance, tile, status, exact
-            )
-            for tile, model in zip(lazy_tiles, fitted, strict=True)
-        ]
-        chroma_shape = (count, 2 * method.colour, *map(half, method.shape))
-        arrays = {
-            "luma": da.from_delayed(whole.luma, (count, *method.shape), np.uint8),
-            "chroma": da.from_delayed(whole.chroma_planes, chroma_shape, np.uint8),
-            "status": da.from_array(status),
-            "lighting_change": da.from_delayed(changed, (count,), bool),
-        }
-        for place, (name, dtype) in enumerate(EVIDENCE_TYPES.items()):
-            pieces = [delayed(getitem)(each, place) for each in scored]
-            arrays[name] = _mosaic(pieces, tiles, count, dtype)
-        for name, array in arrays.items():
-            parts.setdefault(name, []).append(array)
-    return {name: da.concatenate(arrays) for name, arrays in parts.items()}
+        both = tasks.call(_glance, shared, whole, np.array(frames), survey, status)
+        glance = tasks.call(getitem, both, 0)
+        changes.append(tasks.call(getitem, both, 1))
+        for tile, model in zip(tiles, fitted, strict=True):
+            window = tasks.call(_window, whole, tile)
+            scored.append(tasks.call(_score, shared, model, window, glance, tile, status, exact))
+
+    times, (height, width) = tuple(map(len, statuses)), method.shape
+    luma, chroma = (
+        [tasks.call(getattr, w, name) for w in wholes] for name in ("luma", "chroma_planes")
+    )
+    quads = (2 * method.colour,), (half(height),), (half(width),)
+    arrays = {
+        "luma": tasks.array("luma", luma, (times, (height,), (width,)), np.uint8),
+        "chroma": tasks.array("chroma", chroma, (times, *quads), np.uint8),
+        "status": da.from_array(np.concatenate(statuses), (times,)),
+        "lighting_change": tasks.array("lighting_change", changes, (times,), bool),
+    }
+    for place, (name, dtype) in enumerate(EVIDENCE_TYPES.items()):
+        pieces = [tasks.call(getitem, each, place) for each in scored]
+        arrays[name] = tasks.array(name, pieces, _chunks(times, tiles), dtype)
+    return arrays
 
 
 def threshold_stage(scores: Arrays, method: Method) -> Arrays:
@@ -105,44 +108,32 @@ def threshold_stage(scores: Arrays, method: Method) -> Arrays:
 
 def refine_stage(tested: Arrays, method: Method) -> Arrays:
     """The `mask`, `foreground_fraction` and `box`."""
-    tiles, times = method.refinement_tiles, tested["score"].chunks[0]
-    shared, windows = _opaque(method), []
-    for tile in tiles:
-        quads = [slice(side.start // 2, half(side.stop)) for side in tile.window]
-        arrays = [tested["chroma"][..., *quads]]
-        arrays += [
-            tested[name][:, *tile.window] for name in ("luma", "first_test", *EVIDENCE_TYPES)
-        ]
-        joined = (array.rechunk((times, *array.shape[1:])) for array in arrays)
-        windows.append(list(zip(*(a.to_delayed(False).ravel() for a in joined), strict=True)))
-    masks = []
-    for stretch, count in enumerate(times):
-        pieces = [
-            delayed(_refine)(shared, _opaque(tile), *arrays[stretch])
-            for tile, arrays in zip(tiles, windows, strict=True)
-        ]
-        masks.append(_mosaic(pieces, tiles, count, bool))
-    mask = da.concatenate(masks)
-    measured = [
-        delayed(method.measure)(w) for w in mask.rechunk((times, -1, -1)).to_delayed(False).ravel()
+    tiles, times, tasks = method.refinement_tiles, tested["score"].chunks[0], Tasks()
+    shared, chunks = tasks.constant(method), _chunks(times, tiles)
+    luma, chroma = (
+        tasks.chunks_of(tested[name].rechunk((times, *tested[name].shape[1:]))).ravel()
+        for name in ("luma", "chroma")
+    )
+    evidence = [
+        tasks.chunks_of(tested[name].rechunk(chunks)) for name in ("first_test", *EVIDENCE_TYPES)
     ]
-    statistics = {
-        name: da.concatenate(
-            [
-                da.from_delayed(
-                    each[name], DETECTED[name].shape(count, method.shape), DETECTED[name].dtype
-                )
-                for each, count in zip(measured, times, strict=True)
+    overlaps, masks, measured = [_overlaps(tile, chunks) for tile in tiles], [], []
+    for time in range(len(times)):
+        whole = tasks.call(_frames, luma[time], chroma[time])
+        for tile, parts in zip(tiles, overlaps, strict=True):
+            pieces = [
+                tasks.call(_cut, part, *(each[time, *place] for each in evidence))
+                for place, part, _ in parts
             ]
-        )
+            frames, targets = tasks.call(_window, whole, tile), tuple(each[2] for each in parts)
+            masks.append(tasks.call(_refine, shared, tile, frames, pieces, targets))
+        measured.append(tasks.call(_measure, shared, masks[-len(tiles) :]))
+    mask = tasks.array("mask", masks, chunks, bool)
+    statistics = {
+        name: by_stretch(name, DETECTED[name], measured, times, method.shape, tasks)
         for name in ("foreground_fraction", "box")
     }
     return {"mask": mask, "box": statistics.pop("box")} | _if_analysed(statistics, tested["status"])
-
-
-def _opaque(value: Any) -> Any:
-    """`value` as a task's argument that Dask neither takes apart nor hashes."""
-    return delayed(value, traverse=False, pure=False)
 
 
 def _if_analysed(statistics: Arrays, status: da.Array) -> Arrays:
@@ -152,12 +143,30 @@ def _if_analysed(statistics: Arrays, status: da.Array) -> Arrays:
     }
 
 
-def _mosaic(pieces: list[Any], tiles: list[Tile], count: int, dtype: Any) -> da.Array:
-    rows: dict[int, list[da.Array]] = {}
-    for piece, tile in zip(pieces, tiles, strict=True):
-        shape = (count, *(side.stop - side.start for side in tile.core))
-        rows.setdefault(tile.core[0].start, []).append(da.from_delayed(piece, shape, dtype))
-    return da.block(list(rows.values()))
+def _chunks(times: tuple[int, ...], tiles: list[Tile]) -> Chunks:
+    rows, columns = (
+        {side.start: side.stop - side.start for side in sides}
+        for sides in zip(*(tile.core for tile in tiles), strict=True)
+    )
+    return times, tuple(rows.values()), tuple(columns.values())
+
+
+def _overlaps(tile: Tile, chunks: Chunks) -> list[tuple[Any, ...]]:
+    """Each chunk that a tile's window meets: its place, and the overlap in it and in the window."""
+
+    def along(side: slice, sizes: tuple[int, ...]) -> Iterator[tuple[int, slice, slice]]:
+        for place, (start, stop) in enumerate(pairwise(accumulate(sizes, initial=0))):
+            low, high = max(side.start, start), min(side.stop, stop)
+            if low < high:
+                yield (
+                    place,
+                    slice(low - start, high - start),
+                    slice(low - side.start, high - side.start),
+                )
+
+    return [
+        tuple(zip(*each, strict=True)) for each in product(*map(along, tile.window, chunks[1:]))
+    ]
 
 
 def _status(method: Method, block: Block, frames: range) -> Bytes:
@@ -221,10 +230,32 @@ def _first_test(method: Method, cutoff: Indices, *evidence: Any) -> Flags:
     return labels
 
 
+def _frames(luma: Bytes, chroma: Bytes) -> Frames:
+    return Frames(luma, chroma if chroma.size else None)
+
+
+def _cut(window: Window, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
+    return [array[:, *window] for array in arrays]
+
+
+def _joined(pieces: Sequence[NDArray[Any]], places: Sequence[Window]) -> NDArray[Any]:
+    """The pieces of a mosaic as one array. The last is its lower right corner."""
+    if len(pieces) == 1:
+        return pieces[0]
+    whole = np.empty((len(pieces[0]), *(side.stop for side in places[-1])), pieces[0].dtype)
+    for piece, place in zip(pieces, places, strict=True):
+        whole[:, *place] = piece
+    return whole
+
+
 def _refine(
-    method: Method, tile: Tile, chroma: Bytes, luma: Bytes, first: Flags, *evidence: Any
+    method: Method, tile: Tile, frames: Frames, pieces: list[Any], places: Sequence[Window]
 ) -> Flags:
-    mask = np.empty(luma[:, *tile.core_in_window].shape, bool)
-    frames = Frames(luma, chroma if method.colour else None)
+    first, *evidence = (_joined(each, places) for each in zip(*pieces, strict=True))
+    mask = np.empty(first[:, *tile.core_in_window].shape, bool)
     method.refine(frames, Evidence.of(*evidence), first, tile, mask)
     return mask
+
+
+def _measure(method: Method, masks: list[Flags]) -> Results:
+    return method.measure(_joined(masks, [tile.core for tile in method.refinement_tiles]))

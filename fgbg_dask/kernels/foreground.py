@@ -7,7 +7,16 @@ from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes
 from fgbg_dask.kernels.compile import gufunc, inner, kernel
-from fgbg_dask.kernels.labels import BAND, CELL, STRIP, Labels, read_labels, rows_from
+from fgbg_dask.kernels.labels import (
+    BAND,
+    CELL,
+    STRIP,
+    Labels,
+    flag_foreground,
+    place_of,
+    read_labels,
+    rows_from,
+)
 from fgbg_dask.kernels.lanes import (
     Lanes,
     apart,
@@ -23,7 +32,7 @@ from fgbg_dask.kernels.lanes import (
     view_as,
     where,
 )
-from fgbg_dask.kernels.places import Places
+from fgbg_dask.kernels.places import Places, listed
 
 Floats = NDArray[np.float64]
 
@@ -194,9 +203,11 @@ def foreground_density(
     """P_F of every pixel, given a `picture` of the labels."""
     labels, room = read_labels(picture, np.ones(len(picture), np.uint8)), new_room()
     model = Model(radius, kernels, flat_share, uniform_density(chroma))
-    room.places[:] = np.arange(CELL)
-    for top in range(0, labels.height, BAND):
-        for left in range(0, labels.width, STRIP):
-            densities_in_cell(luma, chroma, labels, model, top, left, CELL, room)
-            for y in range(top, min(top + BAND, labels.height)):
-                store_inside(out, (y, left), load(room.densities, (y - top) * STRIP, STRIP))
+    room.places[:], out[:] = np.arange(CELL), model.uniform
+    flag_foreground(labels, radius)
+    for cell in listed(labels.due):
+        strip, band = place_of(labels, cell)
+        top, left = band * BAND, strip * STRIP
+        densities_in_cell(luma, chroma, labels, model, top, left, CELL, room)
+        for y in range(top, min(top + BAND, labels.height)):
+            store_inside(out, (y, left), load(room.densities, (y - top) * STRIP, STRIP))

@@ -14,6 +14,7 @@ import fgbg_dask
 from fgbg_dask import InputError, SettingsError, Status, detect
 from fgbg_dask.graph.arrays import ArrayReader, Footage
 from fgbg_dask.graph.detector import Detector
+from fgbg_dask.graph.method import Method
 
 
 def refuse_to_compute(*_, **__):
@@ -70,6 +71,26 @@ def test_the_stages_are_lazy_and_add_up_to_detect():
     np.testing.assert_array_equal(unrefined.mask, tested.first_test)
     with pytest.raises(SettingsError, match="score_background"):
         fgbg_dask.threshold_scores(scores, alpha=0.5)
+
+
+@pytest.mark.parametrize("tile", [None, (24, 40)])
+def test_a_dataset_scores_each_pixel_once(tile, monkeypatch):
+    pixels, score = [], Method.score
+
+    def counting(self, fitted, frames, *arguments, **options):
+        pixels.append(frames.luma.size)
+        score(self, fitted, frames, *arguments, **options)
+
+    monkeypatch.setattr(Method, "score", counting)
+    result = detect(twins.street(150)[0], window_seconds=2, tile=tile).compute()
+    assert sum(pixels) == result.mask.size
+
+
+@pytest.mark.parametrize("tile", [None, (24, 40)])
+def test_longer_footage_adds_no_layers_to_the_graph(tile):
+    short, long = (detect(np.zeros((n, 48, 64), np.uint8), tile=tile) for n in (100, 10_000))
+    assert len(long.mask.data.dask.layers) == len(short.mask.data.dask.layers)
+    assert long.mask.data.npartitions > 5 * short.mask.data.npartitions
 
 
 def test_statistics_describe_the_mask():
