@@ -28,6 +28,7 @@ class Filling:
     plan: Plan
     todo: Flags
     pixels: Pixels
+    kept_frames: int
     new_labeller: Callable[[], Labeller]
     workers: Workers
     writer: Writer
@@ -52,9 +53,11 @@ class Filling:
                 start=share.start,
                 todo=share.todo,
                 lost=plan.timeline.lost.take(rows, mode="clip"),
+                key=plan.timeline.key.take(rows, mode="clip"),
                 blocks=share.blocks,
                 chained=plan.chained,
                 reader=self.pixels.reader(*plan.reach(share.blocks)),
+                kept_frames=self.kept_frames,
                 new_labeller=self.new_labeller,
             )
 

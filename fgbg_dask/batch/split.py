@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fgbg_dask.batch.plan import Plan
 from fgbg_dask.batch.workers import PROCESS_BYTES
@@ -16,6 +17,7 @@ from fgbg_dask.settings import Settings
 # A task's first model costs about 300 frames of work, so at this length it adds little.
 LONGEST_TASK_FRAMES = 12000
 SHORTEST_TASK_FRAMES = 128
+KEPT_BYTES = 2**28
 
 # Rough costs on one core, for choosing the number of workers and for dry runs.
 SECONDS_PER_PIXEL = 6e-9
@@ -36,7 +38,22 @@ class Estimate:
     worker_bytes: int
 
 
-def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags, model_bytes: int) -> Estimate:
+def kept_frames(plan: Plan) -> int:
+    """How many decoded frames a task may hold for a second use. Only samples are wanted twice."""
+    if not isinstance(plan.settings, Settings) or plan.settings.model == "sliding":
+        return 0
+    longest = max(block.stop - block.start for block in plan.blocks)
+    return min(longest, KEPT_BYTES // _plane_bytes(plan))
+
+
+def _plane_bytes(plan: Plan) -> int:
+    geometry = plan.timeline.geometry
+    return math.prod(geometry.shape) * (3 if geometry.colour else 2) // 2
+
+
+def estimate(
+    plan: Plan, variables: dict[str, Variable], todo: Flags, model_bytes: int, kept: int
+) -> Estimate:
     """Disk space is exact for ingesting. For masks it is that of busy footage."""
     geometry, settings = plan.timeline.geometry, plan.settings
     frames, source_pixels = int(todo.sum()), math.prod(geometry.source_shape)
@@ -48,12 +65,19 @@ def estimate(plan: Plan, variables: dict[str, Variable], todo: Flags, model_byte
     disk = sum(frame_bytes.values()) - frame_bytes.get("mask", 0) * (1 - MASK_BYTES_PER_PIXEL)
     # The chunk being labelled, the one being written, and the old content of that one.
     memory = 3 * chunk_frames(geometry.shape) * sum(frame_bytes.values())
+    memory += kept * _plane_bytes(plan)
     memory += PROCESS_BYTES + model_bytes + DECODER_BYTES_PER_PIXEL * source_pixels
-    work = frames
-    if isinstance(settings, Settings):
-        work += FRAMES_PER_MODEL * sum(bool(todo[block.stop - 1]) for block in plan.blocks)
+    work = int(_work(plan, todo).sum())
     seconds = work * (SECONDS_PER_FRAME + SECONDS_PER_PIXEL * source_pixels * settings.stride)
     return Estimate(frames, seconds, round(frames * (disk + TABLE_BYTES_PER_FRAME)), memory)
+
+
+def _work(plan: Plan, todo: Flags) -> NDArray[np.uint8]:
+    """What each frame to do costs, in frames. A block's last frame bears the cost of its model."""
+    work = np.ones(len(todo), np.uint8)
+    if isinstance(plan.settings, Settings):
+        work[[block.stop - 1 for block in plan.blocks]] += FRAMES_PER_MODEL
+    return work * todo
 
 
 @dataclass(frozen=True)
@@ -66,11 +90,12 @@ class Share:
 
 
 def split(plan: Plan, todo: Flags, slots: int) -> Iterator[Share]:
-    """Shares of equal size, as many as keep `slots` tasks busy to the end. None share a chunk."""
+    """Shares of equal cost, as many as keep `slots` tasks busy to the end. None share a chunk."""
     size, pending = chunk_frames(plan.timeline.geometry.shape), np.flatnonzero(todo)
     count = slots * math.ceil(len(pending) / slots / LONGEST_TASK_FRAMES)
     count = max(1, min(count, len(pending) // SHORTEST_TASK_FRAMES))
-    cuts = pending[len(pending) * np.arange(1, count) // count]
+    work = _work(plan, todo)[pending].cumsum()
+    cuts = pending[work.searchsorted(work[-1:] * np.arange(1, count) // count)]
     if plan.chained:
         recordings = np.array([start for start, _ in plan.timeline.recordings()])
         # Just after a recording's start, where the next task has the least to go through again.

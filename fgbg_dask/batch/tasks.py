@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.batch.execute import pulse
+from fgbg_dask.batch.keeping import Keeper
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.frames import Flags, FrameReader, Frames, Indices
 from fgbg_dask.schema import Status, Variable, chunk_frames, ingested_variables
@@ -174,8 +175,8 @@ class Part(NamedTuple):
 class Stretch:
     """Fills whole chunks from frame `start` on, and gives a `Part` for each.
 
-    `todo` and `lost` cover those chunks. A failed read costs the rest of its block or, if the model
-    is `chained` through time, of its recording.
+    `todo`, `lost` and `key` cover those chunks. A failed read costs the rest of its block or, if
+    the model is `chained` through time, of its recording. `kept_frames` is the `Keeper`'s capacity.
     """
 
     lease: Lease
@@ -184,9 +185,11 @@ class Stretch:
     start: int
     todo: Flags
     lost: Flags
+    key: Flags
     blocks: Sequence["Block"]
     chained: bool
     reader: Reader
+    kept_frames: int
     new_labeller: Callable[[], Labeller]
 
     def __iter__(self) -> Iterator[Part]:
@@ -204,7 +207,7 @@ class Stretch:
     def _labelled(self) -> Iterator[tuple[int, Results, Flags, dict[int, str]]]:
         """Each chunk's first frame, its results, which of them are new, and its failures."""
         size = chunk_frames(self.shape)
-        labeller, reader = self.new_labeller(), _Patient(self.reader)
+        labeller, reader = self.new_labeller(), Keeper(_Patient(self.reader), self.kept_frames)
         buffers = cycle([labeller.allocate(size), labeller.allocate(size)])
         stops = np.array([block.stop for block in self.blocks])
         given_up = None
@@ -217,6 +220,7 @@ class Stretch:
                 try:
                     if unit != given_up:
                         piece = {name: values[start:stop] for name, values in out.items()}
+                        reader.expect(first + start, *self._outlook(number, first + start))
                         labeller.run(reader, block, first + start, first + stop, piece)
                         continue
                 except ReadError as error:
@@ -225,6 +229,12 @@ class Stretch:
                 done[start:stop] = False
             out["status"][self.lost[window]] = Status.DAMAGED
             yield first, out, done, failures
+
+    def _outlook(self, number: int, start: int) -> tuple[Flags, set[int]]:
+        """The key flags of a block from `start` on, and the samples that the next block adds."""
+        block, *others = self.blocks[number : number + 2]
+        later = {row for other in others for row in other.samples}.difference(block.samples)
+        return self.key[start - self.start : block.stop - self.start], later
 
     def _store(self, first: int, out: Results, done: Flags, failures: dict[int, str]) -> Part:
         """Write the pixels of the frames `done`, and keep those of the others."""

@@ -19,7 +19,7 @@ from fgbg_dask.batch.pixels import FromFiles, FromStore, Pixels
 from fgbg_dask.batch.plan import Plan, make_plan
 from fgbg_dask.batch.progress import progress
 from fgbg_dask.batch.scene import empty_scene, scene_picture, scene_rows
-from fgbg_dask.batch.split import Estimate, estimate
+from fgbg_dask.batch.split import Estimate, estimate, kept_frames
 from fgbg_dask.batch.tasks import Copier, DetectorNeeds, Labeller, new_detector
 from fgbg_dask.batch.workers import Died, Workers
 from fgbg_dask.batch.writer import Writer, pending_frames
@@ -116,7 +116,10 @@ class Work:
             return []
         todo = plan.readable(pending_frames(job.output, plan))
         variables = job.variables(colour=plan.timeline.geometry.colour)
-        cost = estimate(plan, variables, todo, self._model_bytes(plan) if todo.any() else 0)
+        # Kept frames only save time, so they get no memory where that is rationed.
+        rationed = workers.execution.memory_limit or workers.execution.scheduler
+        kept = 0 if rationed or job.ingested else kept_frames(plan)
+        cost = estimate(plan, variables, todo, self._model_bytes(plan) if todo.any() else 0, kept)
         if not self.lease:
             outcome.estimate = cost
             return []
@@ -128,7 +131,7 @@ class Work:
 
         writer = Writer(job, plan, self.lease, self.attributes, self.ledger)
         writer.begin()
-        filling = Filling(plan, todo, pixels, new_labeller, workers, writer)
+        filling = Filling(plan, todo, pixels, kept, new_labeller, workers, writer)
         label = f"{job.camera} {job.day}" if job.day else posixpath.basename(str(job.output))
         with progress(label, cost.frames, "frames", show=self.show) as advance:
             guarded = filling.run(advance)
