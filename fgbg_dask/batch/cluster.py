@@ -208,7 +208,7 @@ def _local_cluster(execution: Execution, modules: Sequence[str]) -> Iterator[Loc
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
                 local_directory=scratch,
-                preload=list(modules),
+                preload=[f"from fgbg_dask.batch.execute import load; load({list(modules)})"],
             )
             stack.enter_context(cluster)
         stack.callback(_kill_workers, cluster)

@@ -100,6 +100,16 @@ def execute_on_dask(key: str, task: bytes, stall_seconds: float, expected: Any) 
     return pack(done)
 
 
+def load(modules: list[str]) -> None:
+    """Import what a new worker needs. The garbage collector would go through it again and again."""
+    gc.disable()
+    for module in modules:
+        import_module(module)
+    gc.freeze()
+    gc.set_threshold(50_000)  # numba has yet to load its parts.
+    gc.enable()
+
+
 def serve(modules: list[str]) -> None:
     """Run tasks from standard input until it closes. `None` follows each task's parts."""
     # Only results may reach the pipe: anything that a library prints goes to standard error.
@@ -109,9 +119,7 @@ def serve(modules: list[str]) -> None:
     def send(parts: list[Any] | None) -> None:
         results.write(pickle.dumps(parts))
 
-    gc.set_threshold(50_000)  # Or much of the start-up goes into looking for garbage.
-    for module in modules:
-        import_module(module)
+    load(modules)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             task, stall_seconds = pickle.load(sys.stdin.buffer)

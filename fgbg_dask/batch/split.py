@@ -20,7 +20,10 @@ SHORTEST_TASK_FRAMES = 128
 KEPT_BYTES = 2**28
 
 # Rough costs on one core, for choosing the number of workers and for dry runs.
-SECONDS_PER_PIXEL = 6e-9
+DECODING_SECONDS_PER_PIXEL = 9e-10
+DECODING_SECONDS_PER_BYTE = 3e-8
+DETECTING_SECONDS_PER_PIXEL = {"window": 2e-9, "sliding": 1e-7}
+OTHER_MODELS_SECONDS_PER_PIXEL = 1e-8
 SECONDS_PER_FRAME = 2e-4
 FRAMES_PER_MODEL = 100
 MASK_BYTES_PER_PIXEL = 0.004
@@ -55,7 +58,7 @@ def estimate(
     plan: Plan, variables: dict[str, Variable], todo: Flags, model_bytes: int, kept: int
 ) -> Estimate:
     """Disk space is exact for ingesting. For masks it is that of busy footage."""
-    geometry, settings = plan.timeline.geometry, plan.settings
+    geometry = plan.timeline.geometry
     frames, source_pixels = int(todo.sum()), math.prod(geometry.source_shape)
     frame_bytes = {
         name: math.prod(variable.shape(1, geometry.shape)) * np.dtype(variable.dtype).itemsize
@@ -67,9 +70,20 @@ def estimate(
     memory = 3 * chunk_frames(geometry.shape) * sum(frame_bytes.values())
     memory += kept * _plane_bytes(plan)
     memory += PROCESS_BYTES + model_bytes + DECODER_BYTES_PER_PIXEL * source_pixels
-    work = int(_work(plan, todo).sum())
-    seconds = work * (SECONDS_PER_FRAME + SECONDS_PER_PIXEL * source_pixels * settings.stride)
+    seconds = int(_work(plan, todo).sum()) * _frame_seconds(plan)
     return Estimate(frames, seconds, round(frames * (disk + TABLE_BYTES_PER_FRAME)), memory)
+
+
+def _frame_seconds(plan: Plan) -> float:
+    geometry, settings = plan.timeline.geometry, plan.settings
+    size = sum(file.source.size for file in plan.files) / sum(map(len, plan.timeline.indexes))
+    decoding = DECODING_SECONDS_PER_PIXEL * math.prod(geometry.source_shape)
+    seconds = SECONDS_PER_FRAME + settings.stride * (decoding + DECODING_SECONDS_PER_BYTE * size)
+    if isinstance(settings, Settings):
+        model = "closed loop" if plan.chained else settings.model
+        per_pixel = DETECTING_SECONDS_PER_PIXEL.get(model, OTHER_MODELS_SECONDS_PER_PIXEL)
+        seconds += per_pixel * math.prod(geometry.shape)
+    return seconds
 
 
 def _work(plan: Plan, todo: Flags) -> NDArray[np.uint8]:

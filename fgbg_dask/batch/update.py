@@ -30,7 +30,7 @@ def update(job: Job, workers: Workers, *, show: bool = False, dry_run: bool = Fa
             moved = any(f.entry and f.entry.location != public_url(f.source.url) for f in known)
             settled = ledger.files and attributes["complete"] and not outcome.frames["pending"]
             if new or moved or not settled or dry_run:
-                workers.expect([source for source in new if source.name not in job.indexes])
+                workers.expect([file for file in new if file.name not in job.indexes], job.kind)
                 # Most nights, most stores have nothing new, and need none of what this imports.
                 from fgbg_dask.batch.work import Work
 

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # The work that repays starting one more worker.
 SECONDS_PER_WORKER = 5.0
-# How fast one core gets through compressed video.
-BYTES_PER_SECOND = 2e6
+# How fast one core gets through compressed video, by the kind of store that it fills.
+BYTES_PER_SECOND = {"result": 2e6, "frames": 5e6}
 # What a worker needs before it holds any pixels.
 PROCESS_BYTES = 350 * 10**6
 _SERVE = "from fgbg_dask.batch.execute import serve; serve"
@@ -75,10 +75,11 @@ class Workers:
             self._cluster = Cluster(execution, self._modules)
         self.slots = self._cluster.prepare(self.slots, task_bytes)
 
-    def expect(self, sources: Sequence[Source]) -> None:
+    def expect(self, sources: Sequence[Source], kind: str = "result") -> None:
         """Start workers for these new files, on a first guess at what they will cost."""
         if sources:
-            self.prepare(sum(source.size / BYTES_PER_SECOND + 0.005 for source in sources), 0)
+            rate = BYTES_PER_SECOND[kind]
+            self.prepare(sum(source.size / rate + 0.005 for source in sources), 0)
 
     def require(self, url: str, lease: Lease | None) -> None:
         """Raise unless workers that we did not start run our version and see input and store."""
@@ -143,16 +144,19 @@ def local_slots(execution: Execution, seconds: float, task_bytes: int) -> int:
         wanted = max(1, execution.workers)
     else:
         wanted = max(1, int(seconds / SECONDS_PER_WORKER))
+    # Dask knows of container and scheduler limits, but is slow to import.
+    if wanted > 1 and not execution.workers:
+        from dask.system import CPU_COUNT
+
+        wanted = min(wanted, CPU_COUNT)
     if wanted == 1 and task_bytes < 10**9:
         return 1
-    # These know of container and scheduler limits, but are slow to import.
-    from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
     if task_bytes > MEMORY_LIMIT:
         raise too_little_memory(f"this machine has {MEMORY_LIMIT / 1e6:.0f}MB", task_bytes)
     fit = max(1, int(0.85 * MEMORY_LIMIT // max(task_bytes, PROCESS_BYTES)))
-    return min(wanted, fit, execution.workers or CPU_COUNT)
+    return min(wanted, fit)
 
 
 def too_little_memory(cause: str, task_bytes: int) -> SettingsError:

@@ -34,11 +34,11 @@ class Cursor:
         self._decoder: Decoder | None = None
 
     def frame(self, track: Track, packet: int, until: int | None = None) -> av.VideoFrame | None:
-        if track.source.is_image:
-            from fgbg_dask.video.images import decode_image
-
-            return decode_image(track.source)
         if self._decoder is None or self._decoder.track is not track:
+            if track.source.is_image:
+                from fgbg_dask.video.images import decode_image
+
+                return decode_image(track.source)
             self.close()
             self._decoder = Decoder(track)
         try:
