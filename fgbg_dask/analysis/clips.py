@@ -106,7 +106,7 @@ def _write(
 ) -> None:
     part = footage.result[["source", "source_seconds", "duration", "status"]]
     part = part.isel(time=span).compute()
-    files = part["source"].values
+    files, seconds = part["source"].values, part["source_seconds"].values
     urls = {file: footage.url(file) for file in np.unique(files)}
     shown = np.minimum(part["duration"].values.astype(float), _LONGEST_FRAME_SECONDS)
     clock = np.append(0, np.cumsum(shown))
@@ -119,7 +119,7 @@ def _write(
         places = np.rint(clock[edges] * sound.RATE).astype(int)
         samples = np.memmap(track, "<i2", "w+", shape=(places[-1] + 1, 2))
         heard = [
-            sound.read_sound(urls[files[row]], float(part["source_seconds"][row]), samples[a:b])
+            sound.read_sound(urls[files[row]], float(seconds[row]), samples[a:b])
             for row, a, b in zip(edges, places, places[1:], strict=False)
         ]
         del samples

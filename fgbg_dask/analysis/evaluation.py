@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
@@ -125,7 +126,11 @@ def evaluate(
             f"{numbers[-1]},{asked} so no frame can be scored."
         )
 
-    masks = da.asarray(result[variable].data)[places].rechunk({1: -1, 2: -1})
+    stored = result[variable].variable
+    if not stored.chunks:  # so that a store is not read all at once
+        lengths = tuple(np.diff(results.mask_chunks(result)).tolist())
+        stored = stored.chunk({"time": lengths}, name=uuid4().hex)
+    masks = stored.data[places].rechunk({1: -1, 2: -1})
     tested = drawing.resized(results.tested_pixels(result), results.source_shape(result))
     parts = np.split(numbers.searchsorted(shared), np.cumsum(masks.chunks[0])[:-1])
     tasks = [

@@ -14,8 +14,7 @@ from fgbg_dask.errors import InputError, SettingsError
 from fgbg_dask.frames import Bytes, Indices
 from fgbg_dask.regions import Shape
 from fgbg_dask.store.location import absolute, public, resolve
-from fgbg_dask.video.indexing import index_file
-from fgbg_dask.video.pictures import read_rgb
+from fgbg_dask.video.pictures import count_frames, read_rgb
 from fgbg_dask.video.sources import Source, find_sources
 
 
@@ -83,7 +82,7 @@ class Footage:
         for file, rows in groupby(zip(files, numbers, strict=True), lambda row: row[0]):
             url, listed = self.url(file), np.array([number for _, number in rows])
             if np.any(skipped):
-                listed = listed.clip(max=len(index_file(*find_sources([url]))) - 1)
+                listed = listed.clip(max=count_frames(url) - 1)
             wanted, repeats = np.unique(listed, return_counts=True)
             decoded = read_rgb(url, wanted, shape, levels=levels and tuple(levels))
             for picture, count in zip(decoded, repeats, strict=True):

@@ -8,11 +8,14 @@ import pandas as pd
 import xarray as xr
 
 from fgbg_dask.analysis import results
-from fgbg_dask.analysis.results import Result
-from fgbg_dask.analysis.zones import Zone, bounds, least_areas, place_zones
-from fgbg_dask.frames import Flags, Indices
+from fgbg_dask.analysis.patches import PatchFinder
+from fgbg_dask.analysis.results import STRETCH_FRAMES, Result
+from fgbg_dask.analysis.zones import Zone, least_areas, place_zones
+from fgbg_dask.frames import Indices
 from fgbg_dask.settings.events import EventSettings
 from fgbg_dask.store.archive import Moment, time_span
+
+_TABLE_ROWS = 2**16
 
 
 def find_objects(
@@ -32,15 +35,7 @@ def object_tables(result: xr.Dataset, span: slice, chosen: EventSettings) -> Ite
     result = results.with_statistics(result)
     zones = place_zones(result, chosen.zones)
     least = least_areas(result, zones, chosen)
-
-    def label(frames: Indices, masks: list[Flags]) -> list[tuple[int, ...]]:
-        pairs = zip(frames, masks, strict=True)
-        return [(frame, *patch) for frame, mask in pairs for patch in _patches(mask, zones)]
-
-    for part in results.stretches(result, 2**14, span):
-        wanted = results.frames_with_foreground(result, part, [zone.box for zone in zones])
-        chunks = results.map_masks(label, result, wanted, apply=results.threaded)
-        rows = np.array([row for chunk in chunks for row in chunk], np.int64).reshape(-1, 7)
+    for rows in _patches(result, span, zones):
         rows[:, 2], rows[:, 3:] = results.source_pixels(result, rows[:, 2], rows[:, 3:])
         frames, zone, area, left, top, right, bottom = rows[rows[:, 2] >= least[rows[:, 1]]].T
         times = result["time"].values
@@ -60,18 +55,15 @@ def object_tables(result: xr.Dataset, span: slice, chosen: EventSettings) -> Ite
         )
 
 
-def _patches(mask: Flags, zones: list[Zone]) -> Iterator[tuple[int, ...]]:
-    """The zone, area, left, top, right and bottom of each 8-connected patch in each zone."""
-    from scipy import ndimage
-
-    left, top, right, bottom = bounds(mask)
-    window = np.s_[top:bottom, left:right]
-    labels, _ = ndimage.label(mask[window], np.ones((3, 3)))
-    places = ndimage.find_objects(labels)
-    ys, xs = np.divmod(np.flatnonzero(mask), mask.shape[1])
-    patch = labels[ys - top, xs - left]
-    areas = np.bincount(patch)
-    for n, zone in enumerate(zones):
-        for found in np.flatnonzero(np.bincount(patch[zone.pixels[ys, xs]])):
-            y, x = places[found - 1]
-            yield n, areas[found], left + x.start, top + y.start, left + x.stop, top + y.stop
+def _patches(result: xr.Dataset, span: slice, zones: list[Zone]) -> Iterator[Indices]:
+    """The rows of `PatchFinder`, a table's worth at a time. The last table may be empty."""
+    find, empty = PatchFinder(zones), np.empty((0, 7), np.int64)
+    found, count = [empty], 0
+    for part in results.stretches(result, STRETCH_FRAMES, span):
+        wanted = results.frames_with_foreground(result, part, [zone.box for zone in zones])
+        for rows in results.map_masks(find, result, wanted, apply=results.threaded):
+            found.append(rows)
+            if (count := count + len(rows)) >= _TABLE_ROWS:
+                yield np.concatenate(found)
+                found, count = [empty], 0
+    yield np.concatenate(found)

@@ -1,6 +1,7 @@
 """What every analysis asks of a result: its clock, its geometry and its masks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice, pairwise
 from typing import Any, TypeVar
@@ -8,7 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.local import get_sync
+from dask.optimization import cull
 from dask.system import CPU_COUNT
+from dask.utils import cached_cumsum
 
 from fgbg_dask.errors import SettingsError
 from fgbg_dask.frames import Flags, Indices, Seconds
@@ -23,7 +27,8 @@ U = TypeVar("U")
 SECOND = np.timedelta64(1, "s")
 STRETCH_FRAMES = 2**19
 _CHUNK_PIXELS = 2**25
-_DASK_BATCH = 128
+# Dask looks at every chunk of an array to pick out any, so that is done only so many times.
+_MOST_DASK_STRETCHES = 32
 _THREADS = min(CPU_COUNT, 8)
 
 
@@ -142,18 +147,25 @@ def file_sizes(result: xr.Dataset) -> Iterable[tuple[str, int]]:
 
 def mask_chunks(result: xr.Dataset) -> Indices:
     """The positions at which the chunks of `mask` begin, and last its length."""
+    return np.minimum(_chunk_edges(result), result.sizes["time"])
+
+
+def _chunk_edges(result: xr.Dataset) -> Sequence[int]:
+    """As `mask_chunks`, but the last may lie further, and asking again costs nothing."""
     mask = result["mask"].variable
     lengths = mask.chunksizes.get("time") or mask.encoding.get("preferred_chunks", {}).get("time")
-    if isinstance(lengths, tuple) and sum(lengths) == len(mask):
-        return np.cumsum((0, *lengths))
+    if isinstance(lengths, tuple) and (edges := cached_cumsum(lengths, True))[-1] == len(mask):
+        return edges
     if not isinstance(lengths, int):
         lengths = max(_CHUNK_PIXELS // (mask.shape[1] * mask.shape[2]), 1)
-    return np.append(np.arange(0, len(mask), lengths), len(mask))
+    return range(0, len(mask) + lengths, lengths)
 
 
 def stretches(result: xr.Dataset, frames: int, span: slice = slice(None)) -> list[slice]:
     """`span` cut into whole chunks of the masks, about `frames` long or else one chunk each."""
     start, stop, _ = span.indices(result.sizes["time"])
+    if is_stored(result) and result["mask"].chunks:
+        frames = max(frames, result.sizes["time"] // _MOST_DASK_STRETCHES)
     edges = mask_chunks(result)
     edges = edges[(edges > start) & (edges < stop)]
     edges = edges[np.diff(edges // frames, prepend=start // frames) > 0]
@@ -185,24 +197,25 @@ def map_masks(
 
     The masks are cut to the rows and columns of `window`. `apply` is `map` or `threaded`.
     """
-    mask, edges = result["mask"].variable, mask_chunks(result)
-    chunks, firsts = np.unique(edges.searchsorted(frames, "right") - 1, return_index=True)
+    mask, edges = result["mask"].variable, _chunk_edges(result)
+    chunks, at = {}, 0
+    while at < len(frames):
+        number = bisect_right(edges, frames[at]) - 1
+        chunks[number] = frames[at : (at := frames.searchsorted(edges[number + 1]))]
+    if mask.chunks and chunks:
+        mask = mask.chunk({"y": -1, "x": -1}) if max(mask.data.numblocks[1:]) > 1 else mask
+        graph = dict(mask.data.dask.cull({(mask.data.name, number, 0, 0) for number in chunks}))
 
-    def unread() -> Iterator[Any]:
-        if mask.chunks is None:
-            yield from (mask[(slice(*edges[n : n + 2]), *window)] for n in chunks)
-            return
-        # Dask looks at every chunk of an array to compute any, so pick out many at a time.
-        for first in range(0, len(chunks), _DASK_BATCH):
-            picked = mask.data.blocks[chunks[first : first + _DASK_BATCH]][(..., *window)]
-            yield from picked.rechunk({1: -1, 2: -1}).to_delayed().flat
-
-    def call(part: tuple[Any, int, Indices]) -> U:
-        chunk, start, wanted = part
-        block = np.asarray(chunk.compute(scheduler="synchronous"))
+    def call(number: int) -> U:
+        wanted = chunks[number]
+        if mask.chunks:
+            key = mask.data.name, number, 0, 0
+            block, start = get_sync(cull(graph, [key])[0], key)[(..., *window)], edges[number]
+        else:
+            block, start = mask[(slice(wanted[0], wanted[-1] + 1), *window)].values, wanted[0]
         return function(wanted, [block[frame] for frame in wanted - start])
 
-    return apply(call, zip(unread(), edges[chunks], np.split(frames, firsts)[1:], strict=True))
+    return apply(call, chunks)
 
 
 def each_mask(result: xr.Dataset, frames: Indices) -> Iterator[Flags]:

@@ -108,7 +108,7 @@ def split(plan: Plan, todo: Flags, slots: int) -> Iterator[Share]:
     size, pending = chunk_frames(plan.timeline.geometry.shape), np.flatnonzero(todo)
     count = slots * math.ceil(len(pending) / slots / LONGEST_TASK_FRAMES)
     count = max(1, min(count, len(pending) // SHORTEST_TASK_FRAMES))
-    work = _work(plan, todo)[pending].cumsum()
+    work = _work(plan, todo)[pending].cumsum(dtype=np.int64)
     cuts = pending[work.searchsorted(work[-1:] * np.arange(1, count) // count)]
     if plan.chained:
         recordings = np.array([start for start, _ in plan.timeline.recordings()])

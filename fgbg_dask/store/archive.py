@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from xarray.core import indexing
+from xarray.indexes import PandasIndex
 
 from fgbg_dask.errors import SettingsError, StoreError
 from fgbg_dask.store.location import Location, public
@@ -40,7 +41,12 @@ def open_archive(camera: Url, start: Moment = None, end: Moment = None) -> xr.Da
 def open_days(camera: Url, start: Moment = None, end: Moment = None) -> xr.Dataset:
     """As `open_archive`, but whole days, read on indexing and without Dask."""
     urls = day_stores(camera, start, end)
-    days = [xr.open_zarr(open_group(url).store, chunks=None, zarr_format=3) for url in urls]
+    days = [
+        xr.open_zarr(
+            open_group(url).store, chunks=None, zarr_format=3, create_default_indexes=len(urls) == 1
+        )
+        for url in urls
+    ]
     for url, day in zip(urls, days, strict=True):
         if _geometry(day) != _geometry(days[0]):
             raise StoreError(
@@ -184,10 +190,10 @@ def _join(days: list[xr.Dataset]) -> xr.Dataset:
     }
     joined = {}
     for name, last in days[-1].variables.items():
-        if not all(name in day.variables for day in days):
+        if name == "time" or not all(name in day.variables for day in days):
             continue
         parts = [day.variables[name] for day in days]
-        if name == "time" or "file" in last.dims:
+        if "file" in last.dims:
             values = np.concatenate([part.values for part in parts])
             joined[name] = xr.Variable(last.dims, values, last.attrs)
         elif "time" in last.dims:
@@ -198,7 +204,20 @@ def _join(days: list[xr.Dataset]) -> xr.Dataset:
         else:
             joined[name] = last
     attrs = days[-1].attrs | {"complete": all(day.attrs["complete"] for day in days)}
-    return xr.Dataset(joined, attrs=attrs).set_coords(set(days[-1].coords) & set(joined))
+    result = xr.Dataset(joined, _joined_times(days), attrs)
+    return result.set_coords(set(days[-1].coords) & set(joined))
+
+
+def _joined_times(days: list[xr.Dataset]) -> xr.Coordinates:
+    """The index of all days, which is most of an archive's memory, and so is made without a copy."""
+    parts = [day.variables["time"] for day in days]
+    edges = np.cumsum([0, *map(len, parts)])
+    values = np.empty(edges[-1], parts[0].dtype)
+    for part, start, stop in zip(parts, edges, edges[1:], strict=False):
+        values[start:stop] = part[:].values  # The slice keeps the day from caching them.
+    times = xr.Coordinates.from_xindex(PandasIndex(pd.Index(values, copy=False), "time"))
+    times.variables["time"].attrs = parts[-1].attrs
+    return times
 
 
 def _chunk_lengths(variable: xr.Variable) -> list[int]:

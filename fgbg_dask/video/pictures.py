@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import lru_cache
 
 import av
+import numpy as np
 
 from fgbg_dask.errors import InputError
 from fgbg_dask.frames import Bytes, Frames
@@ -32,6 +33,11 @@ def read_rgb(
     converter = Converter(shape or geometry.shape, levels or geometry.levels)
     for frame in _frames(source, index, source_frames):
         yield None if frame is None else converter.rgb(frame, index.orientation)
+
+
+def count_frames(url: str | os.PathLike[str]) -> int:
+    """How many frames one file has."""
+    return len(_open(url)[1])
 
 
 def load_picture(url: str | os.PathLike[str], geometry: Geometry) -> Frames:
@@ -65,11 +71,14 @@ def _open(url: str | os.PathLike[str]) -> tuple[Source, FileIndex, Geometry]:
 def _frames(
     source: Source, index: FileIndex, numbers: Iterable[int]
 ) -> Iterator[av.VideoFrame | None]:
-    packets = index.frames["packet"]
+    rows = np.fromiter(numbers, np.int64)
+    for number in rows[(rows < 0) | (rows >= len(index))]:
+        raise InputError(f"{source.name} has {len(index)} frames, and no frame {number}.")
+    packets = index.frames["packet"][rows]
+    if (packets == LOST).all():
+        yield from [None] * len(packets)
+        return
     track = Track.of(source, index, packets[packets != LOST])
     with closing(Cursor()) as cursor:
-        for number in numbers:
-            if not 0 <= number < len(index):
-                raise InputError(f"{source.name} has {len(index)} frames, and no frame {number}.")
-            packet = int(packets[number])
+        for packet in packets.tolist():
             yield None if packet == LOST else cursor.frame(track, packet - track.first)
