@@ -13,7 +13,8 @@ from fgbg_dask.analysis.outputs import PathName
 from fgbg_dask.errors import InputError, SettingsError
 from fgbg_dask.frames import Bytes, Indices
 from fgbg_dask.regions import Shape
-from fgbg_dask.store.location import absolute, public, resolve
+from fgbg_dask.store.location import resolve
+from fgbg_dask.urls import absolute, public
 from fgbg_dask.video.pictures import count_frames, read_rgb
 from fgbg_dask.video.sources import Source, find_sources
 

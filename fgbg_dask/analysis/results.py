@@ -198,11 +198,11 @@ def map_masks(
     The masks are cut to the rows and columns of `window`. `apply` is `map` or `threaded`.
     """
     mask, edges = result["mask"].variable, _chunk_edges(result)
-    chunks, at = {}, 0
-    while at < len(frames):
-        number = bisect_right(edges, frames[at]) - 1
-        chunks[number] = frames[at : (at := frames.searchsorted(edges[number + 1]))]
-    if mask.chunks and chunks:
+    chunks = {}
+    while len(frames):
+        number = bisect_right(edges, frames[0]) - 1
+        chunks[number], frames = np.split(frames, [frames.searchsorted(edges[number + 1])])
+    if mask.chunks and chunks:  # The whole graph is searched once, and not for each chunk.
         mask = mask.chunk({"y": -1, "x": -1}) if max(mask.data.numblocks[1:]) > 1 else mask
         graph = dict(mask.data.dask.cull({(mask.data.name, number, 0, 0) for number in chunks}))
 

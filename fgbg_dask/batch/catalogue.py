@@ -13,7 +13,8 @@ from fgbg_dask.errors import InputError
 from fgbg_dask.settings import Reading
 from fgbg_dask.settings.cameras import Camera
 from fgbg_dask.store.location import LEDGER_FOLDER, Location
-from fgbg_dask.video.sources import Source, public_url
+from fgbg_dask.urls import public_url
+from fgbg_dask.video.sources import Source
 
 
 @dataclass

@@ -23,8 +23,9 @@ from fgbg_dask.batch.execute import TOPIC, Task, execute_on_dask, pack, unpack, 
 from fgbg_dask.batch.workers import Died, deaf_to_ctrl_c, too_little_memory
 from fgbg_dask.errors import FgbgError
 from fgbg_dask.settings.execution import Execution
-from fgbg_dask.store.location import public, resolve
+from fgbg_dask.store.location import resolve
 from fgbg_dask.store.lock import Lease
+from fgbg_dask.urls import public
 
 log = logging.getLogger("fgbg")
 

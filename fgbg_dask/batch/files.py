@@ -14,9 +14,10 @@ from fgbg_dask.batch.job import Job
 from fgbg_dask.errors import InputError, StoreError
 from fgbg_dask.settings import Reading
 from fgbg_dask.store.ledger import Entry
+from fgbg_dask.urls import public_url
 from fgbg_dask.video.clock import read_name
 from fgbg_dask.video.index import LOST, PACKET, FileIndex
-from fgbg_dask.video.sources import Source, find_sources, fingerprint, public_url
+from fgbg_dask.video.sources import Source, find_sources, fingerprint
 
 _TURN = re.compile(r"~(\d+)/")
 _unpacked = lru_cache(maxsize=2)(FileIndex.from_bytes)

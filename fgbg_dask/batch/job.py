@@ -17,8 +17,9 @@ from fgbg_dask.schema import (
 )
 from fgbg_dask.settings import Reading, Settings
 from fgbg_dask.store.ledger import Ledger, read_ledger
-from fgbg_dask.store.location import LEDGER_FOLDER, Location, absolute, public
+from fgbg_dask.store.location import LEDGER_FOLDER, Location
 from fgbg_dask.store.root import ROOT, read_attributes
+from fgbg_dask.urls import absolute, public
 from fgbg_dask.video.sources import Source, open_source
 
 _START_AGAIN = "Write to another store, or pass --overwrite to start again."

@@ -19,8 +19,9 @@ from fgbg_dask.batch.update import update
 from fgbg_dask.batch.workers import Workers
 from fgbg_dask.errors import FgbgError, SettingsError, StoreError
 from fgbg_dask.settings.cameras import Camera, load_batch
-from fgbg_dask.store.location import Location, public, storage_errors
+from fgbg_dask.store.location import Location, storage_errors
 from fgbg_dask.store.root import ROOT
+from fgbg_dask.urls import public
 from fgbg_dask.video.sources import find_sources
 
 

@@ -1,20 +1,16 @@
-"""Single pictures of the scene: the one that reports show, and the user's empty scene."""
+"""The picture of the scene that reports show."""
 
-import io
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from fgbg_dask.batch.median import median_frame
 from fgbg_dask.batch.pixels import Pixels
 from fgbg_dask.batch.plan import Plan
-from fgbg_dask.batch.tasks import Median
 from fgbg_dask.batch.workers import Workers
-from fgbg_dask.errors import InputError
-from fgbg_dask.frames import NEUTRAL, Bytes, Frames, Indices
+from fgbg_dask.frames import NEUTRAL, Bytes, Indices
 from fgbg_dask.store.layout import scene_step
-from fgbg_dask.store.location import LEDGER_FOLDER, Location
-from fgbg_dask.video.pictures import load_picture
 from fgbg_dask.video.pixels import as_rgb
 
 SCENE_FRAMES = 5
@@ -38,18 +34,11 @@ def scene_rows(plan: Plan) -> Indices:
     return np.unique(rows[np.linspace(0, len(rows) - 1, SCENE_FRAMES).astype(int)])
 
 
-def _median(plan: Plan, rows: Indices, pixels: Pixels, workers: Workers) -> Frames | None:
-    geometry = plan.timeline.geometry
-    reader = pixels.reader(int(rows[0]), int(rows[-1]) + 1)
-    parts = workers.stream([Median(reader, rows, geometry.shape, geometry.colour)])
-    return next(iter([part for _, part in parts if isinstance(part, Frames)]), None)
-
-
 def scene_picture(plan: Plan, rows: Indices, pixels: Pixels, workers: Workers) -> Bytes | None:
     """A small RGB picture of what stays put in the frames at `rows`, if they can be read."""
     if any(map(plan.is_gone, plan.timeline.source[rows])):
         return None
-    if (frame := _median(plan, rows, pixels, workers)) is None:
+    if (frame := median_frame(plan, rows, pixels, workers)) is None:
         return None
     geometry = plan.timeline.geometry
     ys, xs = np.ix_(*(np.arange(0, side, scene_step(geometry.shape)) for side in geometry.shape))
@@ -58,31 +47,3 @@ def scene_picture(plan: Plan, rows: Indices, pixels: Pixels, workers: Workers) -
     if frame.chroma is not None:
         planes[1:] = frame.chroma[0][:, ys // 2, xs // 2]
     return as_rgb(planes, geometry)
-
-
-def empty_scene(
-    plan: Plan, pixels: Pixels, workers: Workers, store: Location, *, colour: bool
-) -> Frames | None:
-    """The frame that the settings give as the scene with nothing in it, if they give one."""
-    if picture := getattr(plan.settings, "empty_scene", None):
-        frame = load_picture(picture, plan.timeline.geometry)
-    elif plan.empty_row is not None:
-        frame = _empty_frame(plan, np.array([plan.empty_row]), pixels, workers, store)
-    else:
-        return None
-    return frame if colour else Frames(frame.luma)
-
-
-def _empty_frame(
-    plan: Plan, rows: Indices, pixels: Pixels, workers: Workers, store: Location
-) -> Frames:
-    """The store keeps a copy, since its file is among the first that a recorder deletes."""
-    key = f"{LEDGER_FOLDER}/empty-{plan.hash_of(rows, repr(plan.timeline.geometry).encode())}.npz"
-    if saved := store.read(key):
-        return Frames(**np.load(io.BytesIO(saved)))
-    if (frame := _median(plan, rows, pixels, workers)) is None:
-        raise InputError("the frame in the middle of empty_seconds is damaged. Give another range.")
-    buffer = io.BytesIO()
-    np.savez(buffer, **{name: plane for name, plane in vars(frame).items() if plane is not None})
-    store.write(key, buffer.getvalue())
-    return frame

@@ -18,8 +18,9 @@ from fgbg_dask.frames import Flags, FrameReader, Frames, Indices
 from fgbg_dask.schema import Status, Variable, chunk_frames, ingested_variables
 from fgbg_dask.settings import Settings
 from fgbg_dask.store.chunks import Chunks, aligned_bytes
-from fgbg_dask.store.location import public, storage_errors
+from fgbg_dask.store.location import storage_errors
 from fgbg_dask.store.lock import Lease
+from fgbg_dask.urls import public
 from fgbg_dask.video.indexing import index_file
 from fgbg_dask.video.sources import Source
 

@@ -11,9 +11,9 @@ from fgbg_dask.batch.outcome import Outcome
 from fgbg_dask.batch.workers import Workers
 from fgbg_dask.errors import StoreError
 from fgbg_dask.store.ledger import LEDGER
-from fgbg_dask.store.location import LEDGER_FOLDER, Location, public, storage_errors
+from fgbg_dask.store.location import LEDGER_FOLDER, Location, storage_errors
 from fgbg_dask.store.lock import Lease, locked
-from fgbg_dask.video.sources import public_url
+from fgbg_dask.urls import public, public_url
 
 
 def update(job: Job, workers: Workers, *, show: bool = False, dry_run: bool = False) -> Outcome:

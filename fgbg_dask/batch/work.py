@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from fgbg_dask.batch.empty_scene import empty_scene
 from fgbg_dask.batch.files import File, merge
 from fgbg_dask.batch.filling import Filling
 from fgbg_dask.batch.indexing import index_sources
@@ -18,7 +19,7 @@ from fgbg_dask.batch.outcome import Outcome, size_text
 from fgbg_dask.batch.pixels import FromFiles, FromStore, Pixels
 from fgbg_dask.batch.plan import Plan, make_plan
 from fgbg_dask.batch.progress import progress
-from fgbg_dask.batch.scene import empty_scene, scene_picture, scene_rows
+from fgbg_dask.batch.scene import scene_picture, scene_rows
 from fgbg_dask.batch.split import Estimate, estimate, kept_frames
 from fgbg_dask.batch.tasks import Copier, DetectorNeeds, Labeller, new_detector
 from fgbg_dask.batch.workers import Died, Workers
@@ -28,8 +29,9 @@ from fgbg_dask.regions import ignored_pixels
 from fgbg_dask.settings import Settings
 from fgbg_dask.store.ledger import Ledger
 from fgbg_dask.store.lock import Lease
+from fgbg_dask.urls import public_url
 from fgbg_dask.video.index import Geometry
-from fgbg_dask.video.sources import Source, public_url
+from fgbg_dask.video.sources import Source
 
 PLAN_BYTES_PER_FRAME = 150
 

@@ -24,8 +24,8 @@ from fgbg_dask.store.location import Location
 from fgbg_dask.store.lock import Lease
 from fgbg_dask.store.root import ROOT
 from fgbg_dask.store.summary import GROUP, drop_summary, write_summary
+from fgbg_dask.urls import public_url
 from fgbg_dask.video.index import Geometry
-from fgbg_dask.video.sources import public_url
 
 
 def pending_frames(location: Location, plan: Plan) -> Flags:

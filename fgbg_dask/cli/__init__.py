@@ -48,7 +48,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (FgbgError, OSError) as error:
-            from fgbg_dask.store.location import public
+            from fgbg_dask.urls import public
 
             click.echo(f"error: {public(error)}", err=True)
             ctx.exit(getattr(error, "exit_status", 1))

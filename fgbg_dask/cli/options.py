@@ -24,6 +24,7 @@ METAVARS = {
     "name_pattern": "PATTERN",
     "scheduler": "ADDRESS",
     "start": "TIME",
+    "thermal_range": "LOW,HIGH",
     "tile": "HxW",
     "timezone": "ZONE",
     "zones": "REGION",
@@ -97,17 +98,15 @@ def _option(name: str, field: FieldInfo) -> Callable[[F], F]:
         text += f"  [default: {default}]"
     if kind is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
-    extra: dict[str, Any] = {}
+    multiple = get_origin(kind) is tuple and ... in get_args(kind)
     metavar = {int: "N", float: "NUMBER"}.get(kind, "TEXT")
     if get_origin(kind) is Literal:
         metavar = "|".join(map(str, get_args(kind)))
-    elif get_origin(kind) is tuple and ... in get_args(kind):
-        extra["multiple"] = True
+    elif multiple:
         text += " May be repeated."
-    elif get_origin(kind) is tuple and name != "tile":
-        metavar = "LOW,HIGH"
-        extra["callback"] = lambda context, option, pair: pair and pair.split(",")
-    return click.option(flag, name, metavar=METAVARS.get(name, metavar), help=text, **extra)
+    return click.option(
+        flag, name, metavar=METAVARS.get(name, metavar), help=text, multiple=multiple
+    )
 
 
 def _bare(kind: Any) -> Any:

@@ -1,11 +1,17 @@
 """The base of every group of settings: frozen, keyword-only and validated once."""
 
 from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from fgbg_dask.errors import SettingsError
+
+T = TypeVar("T")
+# Two values, which may be given as the text A,B.
+Pair = Annotated[
+    tuple[T, T], BeforeValidator(lambda pair: pair.split(",") if isinstance(pair, str) else pair)
+]
 
 
 class Validated(BaseModel):

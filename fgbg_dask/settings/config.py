@@ -14,6 +14,7 @@ from fgbg_dask.settings.base import Validated
 from fgbg_dask.settings.events import EventSettings
 from fgbg_dask.settings.execution import Execution
 from fgbg_dask.settings.regions import parse_regions
+from fgbg_dask.urls import is_remote
 
 GROUPS: dict[str, type[Validated]] = {
     "settings": Settings,
@@ -92,4 +93,4 @@ def plain_names(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def located(path: str, folder: Path) -> str:
     """A URL as it is, and a path as seen from `folder`."""
-    return path if "://" in path else str(folder / Path(path).expanduser())
+    return path if is_remote(path) else str(folder / Path(path).expanduser())

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from fgbg_dask.settings.base import Validated
+from fgbg_dask.settings.base import Pair, Validated
 
 MODELS = ("window", "sliding", "gaussian", "mixture")
 
@@ -58,7 +58,7 @@ class Detection(Validated):
         description="Widens the window model's kernels. Below 1 finds fainter things.",
     )
     empty_scene: str | None = Field(None, description="A picture of the scene with nothing in it.")
-    empty_seconds: tuple[float, float] | None = Field(
+    empty_seconds: Pair[float] | None = Field(
         None, description="START,END in seconds of a stretch with nothing in the scene."
     )
     history: int = Field(80, ge=2, le=255, description="N, the frames in the sliding model.")
@@ -111,11 +111,6 @@ class Detection(Validated):
         if name not in MODELS and not re.fullmatch(r"[\w.]+:\w+", name):
             raise ValueError(f"choose {', '.join(MODELS)}, or name your own as MODULE:FUNCTION")
         return name
-
-    @field_validator("empty_seconds", mode="before")
-    @classmethod
-    def _from_text(cls, span: Any) -> Any:
-        return span.split(",") if isinstance(span, str) else span
 
     @field_validator("fields", mode="before")
     @classmethod

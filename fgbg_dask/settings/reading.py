@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from fgbg_dask.settings.base import Validated
+from fgbg_dask.settings.base import Pair, Validated
 
 
 class Reading(Validated):
@@ -37,7 +37,7 @@ class Reading(Validated):
         1.0, gt=0, le=1, description="Shrink frames by this factor: faster, with less detail."
     )
     stride: int = Field(1, ge=1, description="Keep one frame in this many: faster, with gaps.")
-    thermal_range: tuple[int, int] | None = Field(
+    thermal_range: Pair[int] | None = Field(
         None,
         description="The 16-bit values LOW,HIGH that become black and white. "
         "By default they are measured on the first file.",

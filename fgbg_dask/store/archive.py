@@ -13,9 +13,10 @@ from xarray.core import indexing
 from xarray.indexes import PandasIndex
 
 from fgbg_dask.errors import SettingsError, StoreError
-from fgbg_dask.store.location import Location, public
+from fgbg_dask.store.location import Location
 from fgbg_dask.store.opening import open_group
 from fgbg_dask.store.summary import VARIABLES, read_summary, summarise
+from fgbg_dask.urls import public
 
 Url = str | PathLike[str]
 Moment = str | float | date | timedelta | np.datetime64 | None
@@ -209,7 +210,7 @@ def _join(days: list[xr.Dataset]) -> xr.Dataset:
 
 
 def _joined_times(days: list[xr.Dataset]) -> xr.Coordinates:
-    """The index of all days, which is most of an archive's memory, and so is made without a copy."""
+    """The index of all days. It is most of an archive's memory, so it is made without a copy."""
     parts = [day.variables["time"] for day in days]
     edges = np.cumsum([0, *map(len, parts)])
     values = np.empty(edges[-1], parts[0].dtype)

@@ -1,7 +1,6 @@
 """Where a store is: a local folder or an fsspec URL, with whole-file writes that are atomic."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -14,18 +13,12 @@ from uuid import uuid4
 import fsspec
 
 from fgbg_dask.errors import StoreError
+from fgbg_dask.urls import absolute, is_remote, public
 
 LEDGER_FOLDER = "fgbg_ledger"
 PARTIAL_FOLDER = f"{LEDGER_FOLDER}/partial"
 PAGE_BYTES = 4096
 UNCACHED_BYTES = 2**22
-
-_SECRETS = re.compile(r"(?<=://)[^/\s:@]*(:[^\s@]*)?@|(://[^\s?]*)\?[^\s'\"]*")
-
-
-def public(text: object) -> str:
-    """`text` without the user, password and query of any URL in it."""
-    return _SECRETS.sub(r"\2", str(text))
 
 
 @contextmanager
@@ -39,16 +32,10 @@ def storage_errors() -> Iterator[None]:
         raise
 
 
-def absolute(url: str | os.PathLike[str]) -> str:
-    """A spelling that means the same to a worker with another working directory."""
-    text = os.fspath(url).removeprefix("file://")
-    return text.rstrip("/") if "://" in text else str(Path(text).expanduser().absolute())
-
-
 def resolve(url: str | os.PathLike[str]) -> tuple[Any, str]:
     """The fsspec file system of `url`, and the path within it."""
     url = absolute(url)
-    if "://" not in url:
+    if not is_remote(url):
         return fsspec.filesystem("file"), url
     try:
         # Other processes write while we look, so a remembered listing would be wrong.
@@ -71,7 +58,7 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return "://" not in self.url
+        return not is_remote(self.url)
 
     def _at(self, key: str) -> tuple[Any, str]:
         fs, path = resolve(self.url)

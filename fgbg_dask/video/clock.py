@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from fgbg_dask.errors import InputError
-from fgbg_dask.video.sources import is_image, public_url
+from fgbg_dask.urls import public_url
+from fgbg_dask.video.sources import is_image
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CODES = {

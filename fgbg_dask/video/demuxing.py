@@ -9,8 +9,9 @@ from itertools import islice
 import av
 import numpy as np
 
+from fgbg_dask.urls import public_url
 from fgbg_dask.video.index import Table
-from fgbg_dask.video.sources import open_source, public_url
+from fgbg_dask.video.sources import open_source
 
 _SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo", "mjpeg"}
 _READ_ON_BYTES = 1 << 16  # Closer than this, reading on is cheaper than seeking.

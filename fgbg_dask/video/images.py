@@ -8,9 +8,10 @@ import av
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from fgbg_dask.urls import public_url
 from fgbg_dask.video.index import FRAME, MOST_PIXELS, TOO_LARGE, FileIndex, Geometry
 from fgbg_dask.video.pixels import UPRIGHT, geometry_of
-from fgbg_dask.video.sources import Source, open_source, public_url
+from fgbg_dask.video.sources import Source, open_source
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
 _GREY_MODES = ("1", "L", "LA")

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from natsort import natsort_keygen, ns
 
 from fgbg_dask.errors import InputError
+from fgbg_dask.urls import absolute, is_remote, public_url
 
 VIDEO_SUFFIXES = tuple(
     f".{suffix}"
@@ -62,15 +63,6 @@ def name_order(name: str) -> Any:
     return _natural(posixpath.splitext(name)[0]), name
 
 
-def is_remote(url: str) -> bool:
-    return "://" in url
-
-
-def public_url(url: str) -> str:
-    """`url` without the password or signed query that it may carry."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url) if is_remote(url) else url
-
-
 def open_source(url: str) -> BinaryIO:
     if not is_remote(url):
         return Path(url).open("rb")
@@ -85,7 +77,7 @@ def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
     files: dict[str, tuple[int, str]] = {}
     folders = []
     for given in inputs:
-        url = _absolute(os.fspath(given))
+        url = _normal(absolute(given))
         try:
             folder, found = _list_remote(url) if is_remote(url) else _list_local(url)
         except FileNotFoundError:
@@ -104,11 +96,8 @@ def find_sources(inputs: Sequence[str | os.PathLike[str]]) -> list[Source]:
     return sorted(sources, key=lambda source: name_order(source.name))
 
 
-def _absolute(url: str) -> str:
-    url = url.removeprefix("file://")
-    if is_remote(url):
-        return url.rstrip("/")
-    return Path(os.path.normpath(Path(url).expanduser().absolute())).as_posix()
+def _normal(url: str) -> str:
+    return url if is_remote(url) else Path(os.path.normpath(url)).as_posix()
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fgbg_dask.urls import is_remote
 from fgbg_dask.video.index import FileIndex
-from fgbg_dask.video.sources import Source, is_remote
+from fgbg_dask.video.sources import Source
 
 _IDLE_SECONDS = 600  # Untouched for this long, a file is as finished as it will ever be.
 _PAUSE_SECONDS = 60  # How long a recorder on another machine may go between two writes.

@@ -15,8 +15,9 @@ from recorder import OPTIONS, SETTINGS, assert_same, contents, fgbg, free_port, 
 from fgbg_dask.batch import api
 from fgbg_dask.batch.nightly import run_batch
 from fgbg_dask.errors import FgbgError, StoreError
-from fgbg_dask.store.location import Location, public
+from fgbg_dask.store.location import Location
 from fgbg_dask.store.lock import WRITER, locked
+from fgbg_dask.urls import public
 
 SECRET = "dummy-secret-key"
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")

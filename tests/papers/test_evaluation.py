@@ -5,12 +5,14 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from click.testing import CliRunner
 from PIL import Image
 
 import fgbg_dask
 from fgbg_dask import InputError, SettingsError, Status, evaluate, objects_over, squares_on_noise
 from fgbg_dask.cli import fgbg
+from fgbg_dask.store.generate import generate_store
 from fgbg_dask.video.encoding import write_video
 
 
@@ -31,6 +33,21 @@ def save(folder, prefix, pictures, first):
 def squares():
     """No two frames have the same truth, so a wrong numbering shows."""
     return squares_on_noise(1, frames=12, shape=(48, 64), size=12)
+
+
+def test_a_store_is_scored_a_chunk_at_a_time(tmp_path, monkeypatch):
+    truth = np.random.default_rng(0).random((700, 4, 6)) < 0.5
+    generate_store(tmp_path, np.arange(700).astype("m8[s]"), mask=truth)
+    lengths, read = [], zarr.Array.__getitem__
+
+    def watched(array, key):
+        values = read(array, key)
+        lengths.extend([len(values)] * (array.name == "/mask"))
+        return values
+
+    monkeypatch.setattr(zarr.Array, "__getitem__", watched)
+    assert evaluate(tmp_path, truth).f_measure == 1
+    assert sorted(lengths) == [188, 256, 256]
 
 
 def test_each_measure_follows_its_definition():

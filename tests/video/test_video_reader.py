@@ -199,6 +199,7 @@ def test_thermal_keeps_its_contrast_through_one_mapping(tmp_path):
             luma, (counts.astype(float) - low) * 255 / (high - low), atol=0.51
         )
     assert open_timeline([video], Reading(thermal_range=(5, 9))).geometry.levels == (5, 9)
+    assert Reading(thermal_range="5,9") == Reading(thermal_range=(5, 9))
 
 
 def test_scale_averages_and_stride_skips(tmp_path):

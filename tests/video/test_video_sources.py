@@ -6,9 +6,10 @@ import fsspec
 import numpy as np
 from footage import X264, fetch, make
 
+from fgbg_dask.urls import public_url
 from fgbg_dask.video.indexing import index_file
 from fgbg_dask.video.reader import open_timeline
-from fgbg_dask.video.sources import find_sources, public_url
+from fgbg_dask.video.sources import find_sources
 from fgbg_dask.video.unfinished import unfinished
 
 
