@@ -76,6 +76,7 @@ def held_run(camera, store, faulty, tmp_path):
         os.killpg(started[0].pid, signal.SIGKILL)
 
 
+@pytest.mark.usefixtures("reference")  # A run that compiles is slow, and so records more often.
 @pytest.mark.parametrize("case", ["first", "late file", "overwrite"])
 def test_a_run_stopped_at_any_write_resumes_to_the_same_store(files, disk, tmp_path, case):
     inputs, before, whole = files[:3], tmp_path / "before.zarr", tmp_path / "whole.zarr"
