@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from fgbg_dask.video.encoding import write_video
+from fgbg_dask.video.encoding import ffmpeg_path, run_ffmpeg, write_video
 
 FGBG = (sys.executable, "-m", "fgbg_dask")
 FPS = 25
@@ -35,6 +36,17 @@ def film(path: Path, frames: int, shape: tuple[int, int]) -> Path:
     options = ["-g", "50", "-preset", "ultrafast"]
     write_video(path, map(frame, range(frames)), FPS, crf=28, options=options)
     return path
+
+
+def encoded(clip: Path, height: int, seconds: float, folder: Path) -> Path:
+    """H.264 with a key frame every 50, as a camera writes it, looped to `seconds`."""
+    once, looped = (folder / f"{clip.stem}-{height}-{kind}.mp4" for kind in ("once", seconds))
+    size = ["-vf", f"scale={height * 16 // 9}:{height}", "-an", "-pix_fmt", "yuv420p"]
+    codec = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "23", "-g", "50"]
+    run_ffmpeg(["-y", "-i", ffmpeg_path(clip), "-t", "60", *size, *codec, ffmpeg_path(once)])
+    loop = ["-y", "-stream_loop", "-1", "-i", ffmpeg_path(once), "-t", str(seconds), "-c", "copy"]
+    run_ffmpeg([*loop, ffmpeg_path(looped)])
+    return looped
 
 
 def timed_name(seconds: float) -> str:
@@ -63,10 +75,16 @@ class Run:
 
 
 def measure(*arguments: object) -> Run:
-    """Run `fgbg` to its end, looking at its memory five times a second."""
+    """Run one of the `fgbg` commands that write stores."""
+    return measure_process([*FGBG, *map(str, arguments), "--quiet"])
+
+
+def measure_process(command: Sequence[str], folder: Path | None = None) -> Run:
+    """Run a program in `folder` to its end, looking at its memory five times a second."""
     before, started = _children_cpu(), time.monotonic()
-    command = [*FGBG, *map(str, arguments), "--quiet"]
-    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    process = psutil.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=folder
+    )
     peak = largest = 0
     while True:
         try:
