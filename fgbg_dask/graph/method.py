@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fgbg_dask.frames import NEUTRAL, Flags, Frames, Indices, half
+from fgbg_dask.frames import Flags, Frames, Indices
+from fgbg_dask.graph.ignoring import Ignored
 from fgbg_dask.graph.tiles import Tile, cut
 from fgbg_dask.kernels.evidence import SURPRISE_STEPS, Evidence, p_of
 from fgbg_dask.kernels.refinement import Refinement
@@ -63,29 +64,16 @@ class Method:
         return math.prod(self.shape) - (0 if self.ignored is None else int(self.ignored.sum()))
 
     @cached_property
-    def _tested(self) -> Frames | None:
-        """Ones where the planes are tested, and zeros where they are ignored."""
-        if self.ignored is None:
-            return None
-        height, width = self.shape
-        luma = (~self.ignored).view(np.uint8)
-        quads = np.pad(luma, [(0, height % 2), (0, width % 2)]).reshape(half(height), 2, -1, 2)
-        return Frames(luma[None], quads.max(axis=(1, 3))[None, None])
+    def _ignoring(self) -> Ignored | None:
+        return None if self.ignored is None else Ignored(self.ignored)
 
     def blank_ignored(self, frames: Frames) -> None:
-        """Paint out the ignored pixels of whole frames, so that they cannot sway the others."""
-        if self._tested is not None:
-            np.multiply(frames.luma, self._tested.luma, out=frames.luma)
-            if frames.chroma is not None:
-                chroma = frames.chroma
-                chroma -= NEUTRAL
-                chroma *= self._tested.chroma_planes
-                chroma += NEUTRAL
+        if self._ignoring:
+            self._ignoring.paint_out(frames)
 
     def _clear_ignored(self, values: NDArray[Any], window: Window) -> None:
-        if self._tested is not None:
-            tested = self._tested.luma[:, *window]
-            values *= tested.view(bool) if values.dtype == bool else tested
+        if self._ignoring:
+            self._ignoring.clear(values, window)
 
     def fit(self, samples: Frames, survey: Any, tile: Tile) -> Fitted:
         """The densities of one of the `fitting_tiles`, from the `samples` of its window."""

@@ -26,7 +26,7 @@ def refuse_to_compute(*_, **__):
     shape=st.tuples(st.integers(31, 60), st.integers(41, 80)),
     tile=st.tuples(st.integers(11, 64), st.integers(15, 64)),
     colour=st.booleans(),
-    ignore=st.sampled_from([(), "3,5,9,7"]),
+    ignore=st.sampled_from([(), "3,5,9,7", "20,17,15,14"]),
     seed=st.integers(0, 100),
 )
 def test_results_do_not_depend_on_tiling(shape, tile, colour, ignore, seed):

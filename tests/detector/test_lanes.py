@@ -102,6 +102,15 @@ def test_access_inside_a_row_leaves_all_around_it_alone():
         np.testing.assert_array_equal(whole, expected)
 
 
+@pytest.mark.parametrize("at", [(0, 3), (0, -1), (2, 0)])
+def test_numbas_bounds_check_covers_lanes(at, monkeypatch):
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
+    first, rows = numba.njit(lambda rows, at: load(rows, at, 8)[0]), np.ones((4, 10))[1:3]
+    assert first(rows, (1, 2)) == 1
+    with pytest.raises(IndexError):
+        first(rows, at)
+
+
 def test_lanes_of_two_types_do_not_mix():
     with pytest.raises(numba.TypingError):
         through_lanes(lambda a, b: operator.add(a, b), np.uint8, values("u1"), values("i1"))

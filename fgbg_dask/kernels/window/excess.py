@@ -23,8 +23,9 @@ from fgbg_dask.kernels.lanes import (
     view_as,
 )
 from fgbg_dask.kernels.places import Places
-from fgbg_dask.kernels.window.fit import LUMA_BYTES, LUMA_PLANES, NAT, SLOTS, Density
-from fgbg_dask.kernels.window.quiet import squared
+from fgbg_dask.kernels.window.fit import GROUP, GROUPS, LUMA_PLANES, NAT, SLOTS
+from fgbg_dask.kernels.window.grids import Cells, Picture
+from fgbg_dask.kernels.window.quiet import Line, squared
 
 FAR = 24  # nats: for a quad this far from all samples, each is taken to be as near as the nearest
 WHOLE = 1024  # a kernel's weight at the nearest sample
@@ -33,9 +34,10 @@ LOG_SUMS = np.rint(NAT * np.log(np.arange(8, SLOTS * WHOLE, 16) / WHOLE).clip(0)
 BATCH = 64  # quads, whose squares stay in cache from one step to the next
 SPARE = 32  # quads after a row, so that lanes may run past its end
 CACHE_LINE = 64
+AHEAD = 8  # quads: how early their samples are sent for, since those are seldom in cache
 
-# The samples are taken 16 at a time, which is this many levels of luma and of chroma.
-LEVELS, TINTS = 64, 32
+LEVELS, TINTS = GROUP * LUMA_PLANES, GROUP * 2  # in a group of samples
+SQUARES = GROUPS * LEVELS
 _per_sample = shuffle(np.arange(LEVELS) % LUMA_PLANES)
 _other_channel = shuffle(np.arange(TINTS) ^ 1)
 _for_each_pixel = shuffle(np.arange(LEVELS) // 2)
@@ -54,12 +56,13 @@ class Row(NamedTuple):
     excess: NDArray[np.int32]
     """(2, x): zero for quads that were not measured."""
     squares: Squares
-    """(BATCH * LUMA_BYTES): d^2 / 2 from each sample to each pixel."""
+    """(BATCH * SQUARES): d^2 / 2 from each sample to each pixel."""
     nearest: Squares
     """(BATCH * LUMA_PLANES): the least of them."""
     near: Places
+    """The quads of the batch that are neither quiet nor `FAR`."""
     sums: Squares
-    steps: NDArray[np.int32]
+    """For each of their pixels, its place in `LOG_SUMS`."""
 
 
 @kernel
@@ -68,40 +71,63 @@ def new_row(columns: int) -> Row:
         np.zeros((2, columns + SPARE), np.uint8),
         np.zeros(columns + SPARE, np.int32),
         np.zeros((2, 2 * (columns + SPARE)), np.int32),
-        np.empty(BATCH * LUMA_BYTES, np.uint16),
+        np.empty(BATCH * SQUARES, np.uint16),
         np.empty(BATCH * LUMA_PLANES, np.uint16),
         np.empty(BATCH, np.uint32),
         np.empty(BATCH * LUMA_PLANES, np.uint16),
-        np.empty(2 * SPARE, np.int32),
     )
 
 
 @inner
-def _compare(luma: Bytes, chroma: Bytes, samples: Bytes, v: int, u: int, i: int, row: Row) -> None:
-    """Set the `squares` and the `nearest` of quad (v, u), which is number `i` in its batch."""
+def _squares(line: Line, u: int, group: int, row: Row) -> Lanes:
+    """d^2 / 2 from each sample of a group to each pixel of a quad."""
+    luma, chroma, density, v, _ = line
     above = view_as(load(luma, (2 * v, 2 * u), 2), np.uint16)[0]
     below = view_as(load(luma, (2 * v + 1, 2 * u), 2), np.uint16)[0]
-    levels = view_as(fill(np.uint32(above | below << 16), 16), np.uint8)
-    tint = np.uint16(chroma[0, v, u] | chroma[1, v, u] << 8 if len(chroma) else 0)
-    least = fill(np.uint16(0xFFFF), LEVELS)
-    for at in range(0, LUMA_BYTES, LEVELS):
-        away = apart(load(samples, (u, at), LEVELS), levels)
-        squares = squared(cast(away, np.uint16) * row.sharpness[0, u])
-        if len(chroma):
-            tints = load(samples, (u, LUMA_BYTES + at // 2), TINTS)
-            off = apart(tints, view_as(fill(tint, 16), np.uint8))
-            each = squared(cast(off, np.uint16) * row.sharpness[1, u])
-            squares += _for_each_pixel(each + _other_channel(each))
-        store(row.squares, i * LUMA_BYTES + at, squares)
-        least = min(least, squares)
-    store(row.nearest, i * LUMA_PLANES, fold_min(least, LUMA_PLANES))
+    levels = view_as(fill(np.uint32(above | below << 16), GROUP), np.uint8)
+    first = group * (LEVELS + TINTS if len(chroma) else LEVELS)
+    away = apart(load(density.samples, (v, u, first), LEVELS), levels)
+    squares = squared(cast(away, np.uint16) * row.sharpness[0, u])
+    if len(chroma):
+        tints = view_as(fill(np.uint16(chroma[0, v, u] | chroma[1, v, u] << 8), GROUP), np.uint8)
+        off = apart(load(density.samples, (v, u, first + LEVELS), TINTS), tints)
+        each = squared(cast(off, np.uint16) * row.sharpness[1, u])
+        squares += _for_each_pixel(each + _other_channel(each))
+    return squares
+
+
+@inner
+def _narrowed(sharpness: int, factor: float) -> np.uint8:
+    return np.uint8(max(np.float32(sharpness) * factor, np.float32(1)))
+
+
+@inner
+def sift(line: Line, narrowing: Picture, cells: Cells, quads: Places, row: Row) -> int:
+    """Keep at the start of `quads` those that the first group of samples does not make quiet.
+
+    One sample within the limit of a pixel is enough. This also sets their sharpness in this frame.
+    """
+    samples, sharpness, count = line.density.samples[line.v], line.density.sharpness[:, line.v], 0
+    for u in quads:
+        row.sharpness[0, u] = _narrowed(sharpness[0, u], narrowing[0, cells[u]])
+        row.sharpness[1, u] = _narrowed(sharpness[1, u], narrowing[1, cells[u]])
+    for i, u in enumerate(quads):
+        later = quads[np.uint64(min(i + AHEAD, len(quads) - 1))]
+        prefetch(samples, (later, 0))
+        prefetch(samples, (later, LEVELS + TINTS - 1))
+        matched = bits(_squares(line, u, 0, row) < max(line.limit + 1, 0))
+        for shift in (32, 16, 8, 4):  # any sample, for each of the four pixels
+            matched |= matched >> np.uint64(shift)
+        quads[np.uint64(count)] = u
+        count += matched & np.uint64(15) != 15
+    return count
 
 
 @inner
 def _kernel_sums(squares: Squares, first: int, nearest: Lanes) -> Lanes:
     """For each pixel of a quad, the sum of exp(nearest - square), with `WHOLE` for 1."""
     sums = fill(np.uint16(0), LEVELS)
-    for at in range(0, LUMA_BYTES, LEVELS):
+    for at in range(0, SQUARES, LEVELS):
         z = min(load(squares, first + at, LEVELS) - _per_sample(nearest), 12 * NAT) * 8
         weights = 0xFFFF - z + (high_product(z, z) >> 1)
         for _ in range(4):  # exp(-16 z) is close to (1 - z + z^2 / 2)^16
@@ -111,19 +137,23 @@ def _kernel_sums(squares: Squares, first: int, nearest: Lanes) -> Lanes:
 
 
 @inner
-def measure(
-    luma: Bytes, chroma: Bytes, density: Density, v: int, quads: Places, limit: int, row: Row
-) -> None:
-    """Set the excess of up to `BATCH` quads of row `v`. One that is below `limit` is not exact.
+def measure(line: Line, quads: Places, row: Row) -> None:
+    """Set the excess of up to `BATCH` quads. That of a quiet one is only kept below the limit.
 
-    The samples are seldom in cache, so those of the row below, likely the next, are sent for too.
+    The samples of the row below, likely the next to be needed, are sent for meanwhile.
     """
-    samples, below = density.samples[v], density.samples[min(v + 1, len(density.samples) - 1)]
+    below = line.density.samples[min(line.v + 1, len(line.density.samples) - 1)]
     for i, u in enumerate(quads):
-        for line in range(0, LUMA_BYTES + 2 * SLOTS, CACHE_LINE):
-            prefetch(below, (u, min(line, below.shape[1] - 1)))
-        _compare(luma, chroma, samples, v, u, i, row)
+        for byte in range(0, GROUPS * (LEVELS + TINTS), CACHE_LINE):
+            prefetch(below, (u, min(byte, below.shape[1] - 1)))
+        least = fill(np.uint16(0xFFFF), LEVELS)
+        for group in range(GROUPS):
+            squares = _squares(line, u, group, row)
+            store(row.squares, i * SQUARES + group * LEVELS, squares)
+            least = min(least, squares)
+        store(row.nearest, i * LUMA_PLANES, fold_min(least, LUMA_PLANES))
 
+    # Each loop is short and has no branch, so that the processor can overlap its turns.
     count = 0
     for i, u in enumerate(quads):
         nearest = load(row.nearest, i * LUMA_PLANES, LUMA_PLANES)
@@ -131,10 +161,10 @@ def measure(
         store(row.excess, (0, 2 * u), _upper(excess))
         store(row.excess, (1, 2 * u), _lower(excess))
         row.near[np.uint64(count)] = i
-        count += (bits(nearest >= max(limit + 1, 0)) > 0) & (bits(nearest < FAR * NAT) > 0)
+        count += (bits(nearest >= max(line.limit + 1, 0)) > 0) & (bits(nearest < FAR * NAT) > 0)
     for i in row.near[:count]:
         nearest = load(row.nearest, i * LUMA_PLANES, LUMA_PLANES)
-        store(row.sums, i * LUMA_PLANES, _kernel_sums(row.squares, i * LUMA_BYTES, nearest) >> 4)
+        store(row.sums, i * LUMA_PLANES, _kernel_sums(row.squares, i * SQUARES, nearest) >> 4)
     for i in row.near[:count]:
         for pixel in range(LUMA_PLANES):
             place, x = np.uint64(i * LUMA_PLANES + pixel), np.uint64(2 * quads[i] + pixel % 2)

@@ -29,7 +29,7 @@ from fgbg_dask.kernels.window.grids import Picture
 
 SLOTS = 48  # samples in every density. A dropped one is replaced by the last that was kept.
 LUMA_PLANES = 4
-LUMA_BYTES = LUMA_PLANES * SLOTS
+GROUPS, GROUP = 3, 16  # the slots are stored in groups, each of which spans the whole window
 SHARPNESS = 256  # a bandwidth h is stored as the whole number nearest to SHARPNESS / h
 NAT = 512  # d^2 / 2 is held in this many steps: the square of d in sixteenths of a bandwidth
 LOG_COUNTS = np.array([-99, *map(math.log, range(1, SLOTS + 1))], np.float32)
@@ -46,7 +46,7 @@ class Density(NamedTuple):
     """The kernel densities of one tile, with v and u counting quads down and across."""
 
     samples: Bytes
-    """(v, u, plane * SLOTS): the four levels of luma of each slot, then Cb and Cr of each."""
+    """(v, u, plane * SLOTS). A group has four levels of luma for each slot, then Cb and Cr."""
     sharpness: Bytes
     """(2, v, u): of luma and of chroma."""
     luma: Bytes
@@ -106,13 +106,15 @@ def as_slots(samples: Bytes) -> Bytes:
 @inner
 def _word(slots: Bytes, word: int, i: int) -> Lanes:
     """The bytes `8 * word` to `8 * word + 8` of `Density.samples`, for some quads."""
-    words = fill(np.uint64(0), QUADS)
+    group, first = divmod(8 * word, GROUP * slots.shape[1])
+    words, tints = fill(np.uint64(0), QUADS), first - GROUP * LUMA_PLANES
     for byte in range(8):
-        if word < LUMA_BYTES // 8:
-            at = 2 * word + byte // 4, byte % 4, i
+        if tints < 0:
+            member, plane = (first + byte) // LUMA_PLANES, byte % LUMA_PLANES
         else:
-            at = 4 * word - 2 * SLOTS + byte // 2, LUMA_PLANES + byte % 2, i
-        words |= cast(load_inside(slots, at, QUADS), np.uint64) << 8 * byte
+            member, plane = (tints + byte) // 2, LUMA_PLANES + byte % 2
+        values = load_inside(slots, (member * GROUPS + group, plane, i), QUADS)
+        words |= cast(values, np.uint64) << 8 * byte
     return words
 
 

@@ -1,5 +1,7 @@
 """Find the quads that need their samples. Most are shown to be quiet by their centre alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fgbg_dask.frames import Bytes
@@ -10,6 +12,17 @@ from fgbg_dask.kernels.window.fit import Density
 
 FARTHEST = 144  # sixteenths of a bandwidth: three channels of this still fit 16 bits
 QUADS, PIXELS = 32, 64  # along a row, tested at a time
+
+
+class Line(NamedTuple):
+    """Row `v` of the quads of one frame, and the densities to hold it against."""
+
+    luma: Bytes
+    chroma: Bytes
+    density: Density
+    v: int
+    limit: int
+    """The excess in `NAT`s up to which a pixel is quiet. Below zero, none is."""
 
 
 @inner
@@ -26,8 +39,9 @@ def _squared_at_most(levels: Lanes, sharpness: Lanes) -> Lanes:
 
 
 @inner
-def _from_centre(luma: Bytes, chroma: Bytes, density: Density, v: int, u: int) -> Lanes:
+def _from_centre(line: Line, u: int) -> Lanes:
     """d^2 / 2 from the centre to the furthest pixel, for `QUADS` quads."""
+    luma, chroma, density, v, _ = line
     top, bottom = (2 * v, 2 * u), (2 * v + 1, 2 * u)
     above = apart(load_inside(luma, top, PIXELS), load_inside(density.luma, top, PIXELS))
     below = apart(load_inside(luma, bottom, PIXELS), load_inside(density.luma, bottom, PIXELS))
@@ -44,14 +58,12 @@ def _from_centre(luma: Bytes, chroma: Bytes, density: Density, v: int, u: int) -
 
 
 @inner
-def list_unusual(
-    luma: Bytes, chroma: Bytes, density: Density, v: int, every: bool, out: Places
-) -> int:
-    """List the quads of a row that are not certainly quiet, or `every` quad, and count them."""
-    count, columns = 0, density.room.shape[1]
-    for u in range(0, columns, QUADS):
-        halves = view_as(_from_centre(luma, chroma, density, v, u) >> 1, np.int16)
-        unusual = bits(halves >= load_inside(density.room, (v, u), QUADS) >> 1)
-        inside = first_bits(min(columns - u, QUADS))
-        count = list_bits(inside if every else inside & unusual, u, out, count)
+def list_unusual(line: Line, out: Places) -> int:
+    """List the quads that are not certainly quiet, and count them."""
+    count, room = 0, line.density.room[line.v]
+    for u in range(0, room.size, QUADS):
+        halves = view_as(_from_centre(line, u) >> 1, np.int16)  # so that they fit the room's type
+        unusual = bits(halves >= load_inside(room, u, QUADS) >> 1)
+        inside = first_bits(min(room.size - u, QUADS))
+        count = list_bits(inside if line.limit < 0 else inside & unusual, u, out, count)
     return count

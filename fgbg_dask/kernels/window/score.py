@@ -8,8 +8,10 @@ chi-squared tail. That replaces an integral over 256^3 colours. Here -log S is c
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Frames
 from fgbg_dask.kernels.compile import gufunc, inner
@@ -28,11 +30,11 @@ from fgbg_dask.kernels.lanes import (
     where,
 )
 from fgbg_dask.kernels.places import Places, first_bits
-from fgbg_dask.kernels.window.excess import BATCH, Row, measure, new_row
+from fgbg_dask.kernels.window.excess import BATCH, Row, measure, new_row, sift
 from fgbg_dask.kernels.window.fit import NAT, SHARPNESS, SLOTS, Density
 from fgbg_dask.kernels.window.grids import Cells, Picture
 from fgbg_dask.kernels.window.light import CLIPPED_BLACK, CLIPPED_WHITE
-from fgbg_dask.kernels.window.quiet import list_unusual
+from fgbg_dask.kernels.window.quiet import Line, list_unusual
 from fgbg_dask.kernels.window.shadow import PIXELS, QUADS, shadow_excess
 
 QUIET = 4.0  # nats of excess, below which a pixel counts as certain background
@@ -46,6 +48,17 @@ LOG_WIDTH = np.log(math.sqrt(2 * math.pi) * SHARPNESS / np.arange(256).clip(1)).
 
 BAND = 4  # rows of quads, whose densities stay in cache from one frame to the next
 _for_both_pixels = shuffle(np.arange(PIXELS) // 2)
+
+
+class _Output(NamedTuple):
+    """Where a frame's evidence goes, and what it needs besides the excess."""
+
+    evidence: Evidence
+    raw: Bytes
+    doubts: Bytes
+    scores: Bytes
+    steps: NDArray[np.int32]
+    """Room for `PIXELS` places in `scores`."""
 
 
 @cache
@@ -65,95 +78,61 @@ def quiet_excess(channels: int, alpha: float) -> float:
 
 
 @inner
-def _narrow(
-    density: Density, narrowing: Picture, cells: Cells, v: int, quads: Places, row: Row
-) -> None:
-    """Set the sharpness of some quads in this frame, and the log of what divides their sums."""
-    tints = len(density.chroma)
-    for u in quads:
-        luma = np.uint8(
-            max(np.float32(density.sharpness[0, v, u]) * narrowing[0, cells[u]], np.float32(1))
-        )
-        chroma = np.uint8(
-            max(np.float32(density.sharpness[1, v, u]) * narrowing[1, cells[u]], np.float32(1))
-        )
-        row.sharpness[0, u], row.sharpness[1, u] = luma, chroma
-        row.log_total[u] = (LOG_SLOTS + (LOG_WIDTH[luma] + tints * LOG_WIDTH[chroma])) * NAT
-
-
-@inner
-def _is_clipped(value: Lanes, raw: Lanes, expected: Lanes) -> Lanes:
+def _is_clipped(line: Line, raw: Bytes, at: tuple[int, int]) -> Lanes:
     """Whether a change of gain took the expected level beyond what the camera records."""
-    burnt = (raw >= CLIPPED_WHITE) & (value < raw) & (value <= expected)
-    return burnt | (raw <= CLIPPED_BLACK) & (value > raw) & (value >= expected)
+    value, recorded = load_inside(line.luma, at, PIXELS), load_inside(raw, at, PIXELS)
+    expected = load_inside(line.density.luma, at, PIXELS)
+    burnt = (recorded >= CLIPPED_WHITE) & (value < recorded) & (value <= expected)
+    return burnt | (recorded <= CLIPPED_BLACK) & (value > recorded) & (value >= expected)
 
 
 @inner
-def _write(
-    raw: Bytes,
-    luma: Bytes,
-    chroma: Bytes,
-    density: Density,
-    doubts: Bytes,
-    scores: Bytes,
-    v: int,
-    u: int,
-    limit: int,
-    row: Row,
-    out: Evidence,
-) -> None:
-    """Write the evidence of `QUADS` quads from (v, u) on, where the excess is above `limit`."""
-    as_shadow = shadow_excess(luma, chroma, density, v, u, load(row.sharpness, (1, u), QUADS))
+def _write_scores(excess: Lanes, counted: Lanes, y: int, x: int, out: _Output) -> None:
+    """Most of an object has the highest score, so only the other pixels look theirs up."""
+    score, steps = out.evidence.score[y, x:], max(excess, 0) >> STEP_BITS
+    store_inside(score, 0, where(counted, fill(out.scores[-1], PIXELS), 0))
+    store(out.steps, 0, steps)
+    lower = bits(counted & (steps < MAX_EXCESS)) & first_bits(score.size)
+    while lower:
+        place = np.uint64(lowest_bit(lower))
+        score[place], lower = out.scores[np.uint32(out.steps[place])], lower & lower - np.uint64(1)
+
+
+@inner
+def _write(line: Line, u: int, row: Row, out: _Output) -> None:
+    """Write the evidence of `QUADS` quads from `u` on, except where they are quiet."""
+    as_shadow = shadow_excess(line, u, load(row.sharpness, (1, u), QUADS))
     most = _for_both_pixels(cast(as_shadow * NAT, np.int32))
     log_total = _for_both_pixels(load(row.log_total, u, QUADS)) + PER_STEP // 2
-    doubt = _for_both_pixels(load_inside(doubts, (v, u), QUADS))
-    for y in (2 * v, 2 * v + 1):
+    doubt = _for_both_pixels(load_inside(out.doubts, (line.v, u), QUADS))
+    for y in (2 * line.v, 2 * line.v + 1):
         at = y, 2 * u
         excess = min(load(row.excess, (y & 1, 2 * u), PIXELS), most)
-        seen, recorded = load_inside(luma, at, PIXELS), load_inside(raw, at, PIXELS)
-        excess = where(
-            _is_clipped(seen, recorded, load_inside(density.luma, at, PIXELS)),
-            min(excess, 0),
-            excess,
-        )
-        counted, steps = excess > limit, min(max(excess, 0) >> STEP_BITS, MAX_EXCESS)
-        surprise = cast(excess + log_total >> STEP_BITS, np.int16)
-        store_inside(out.surprise, at, where(counted, surprise, 0))
-        store_inside(out.doubt, at, where(counted, doubt, 0))
-        store_inside(out.score, at, where(counted, fill(scores[-1], PIXELS), 0))
-        out.marked[y] |= bits(counted) > 0
-        store(row.steps, 0, steps)
-        lower = bits(counted & (steps < MAX_EXCESS)) & first_bits(luma.shape[1] - 2 * u)
-        while lower:
-            x = np.uint64(lowest_bit(lower))
-            out.score[np.uint64(y), np.uint64(2 * u) + x] = scores[np.uint32(row.steps[x])]
-            lower &= lower - np.uint64(1)
+        excess = where(_is_clipped(line, out.raw, at), min(excess, 0), excess)
+        counted, surprise = excess > line.limit, cast(excess + log_total >> STEP_BITS, np.int16)
+        store_inside(out.evidence.surprise, at, where(counted, surprise, 0))
+        store_inside(out.evidence.doubt, at, where(counted, doubt, 0))
+        _write_scores(excess, counted, y, 2 * u, out)
+        out.evidence.marked[y] |= bits(counted) > 0
 
 
 @inner
-def _write_row(
-    raw: Bytes,
-    luma: Bytes,
-    chroma: Bytes,
-    density: Density,
-    doubts: Bytes,
-    scores: Bytes,
-    v: int,
-    quads: Places,
-    limit: int,
-    row: Row,
-    out: Evidence,
-) -> None:
-    """Turn the excess of some quads into evidence, and leave that of the row at zero."""
+def _score_quads(line: Line, quads: Places, row: Row, out: _Output) -> None:
+    """Turn some quads into evidence, and leave the excess of the `row` at zero."""
+    for start in range(0, len(quads), BATCH):
+        measure(line, quads[start : start + BATCH], row)
+    for u in quads:
+        widths = LOG_WIDTH[row.sharpness[0, u]] + len(line.chroma) * LOG_WIDTH[row.sharpness[1, u]]
+        row.log_total[u] = (LOG_SLOTS + widths) * NAT
     done = 0
     for u in quads:
         if u >= done:
-            top, bottom = (0, 2 * u), (1, 2 * u)
-            if bits(max(load(row.excess, top, PIXELS), load(row.excess, bottom, PIXELS)) > limit):
-                _write(raw, luma, chroma, density, doubts, scores, v, np.int64(u), limit, row, out)
+            top, bottom, done = (0, 2 * u), (1, 2 * u), u + QUADS
+            larger = max(load(row.excess, top, PIXELS), load(row.excess, bottom, PIXELS))
+            if bits(larger > line.limit):
+                _write(line, np.int64(u), row, out)
             store(row.excess, top, fill(np.int32(0), PIXELS))
             store(row.excess, bottom, fill(np.int32(0), PIXELS))
-            done = u + QUADS
 
 
 @gufunc(
@@ -185,21 +164,17 @@ def _score(
 ) -> None:
     density = Density(samples, sharpness, usual_luma, usual_chroma, room)
     found, row = np.empty(columns.size, np.uint32), new_row(columns.size)
-    limit = int(max(quiet * NAT, -8 * NAT))
+    limit, steps = int(max(quiet * NAT, -8 * NAT)), np.empty(PIXELS, np.int32)
     for top in range(0, rows.size, BAND):
         for time in range(len(luma)):
-            out = Evidence(score[time], surprise[time], doubt[time], marked[time])
-            levels, tints = luma[time], chroma[time]
+            evidence = Evidence(score[time], surprise[time], doubt[time], marked[time])
+            out = _Output(evidence, raw[time], doubts, scores, steps)
             for v in range(top, min(top + BAND, rows.size)):
-                count = list_unusual(levels, tints, density, v, limit < 0, found)
+                line = Line(luma[time], chroma[time], density, v, limit)
+                count = list_unusual(line, found)
                 if count:
-                    quads = found[:count]
-                    _narrow(density, narrowing[time, :, rows[v]], columns, v, quads, row)
-                    for start in range(0, count, BATCH):
-                        measure(levels, tints, density, v, quads[start : start + BATCH], limit, row)
-                    _write_row(
-                        raw[time], levels, tints, density, doubts, scores, v, quads, limit, row, out
-                    )
+                    count = sift(line, narrowing[time, :, rows[v]], columns, found[:count], row)
+                    _score_quads(line, found[:count], row, out)
 
 
 def score_frames(

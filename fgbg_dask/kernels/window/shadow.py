@@ -5,7 +5,8 @@ import numpy as np
 from fgbg_dask.frames import NEUTRAL, Bytes
 from fgbg_dask.kernels.compile import inner
 from fgbg_dask.kernels.lanes import Lanes, cast, fill, load_inside, view_as, where
-from fgbg_dask.kernels.window.fit import SHARPNESS, Density
+from fgbg_dask.kernels.window.fit import SHARPNESS
+from fgbg_dask.kernels.window.quiet import Line
 
 DEEPEST_SHADOW, SOFT_SHADOW = 0.5, 0.85  # as shares of the background's luma
 SHADOW_EXCESS = 2.0  # nats
@@ -34,14 +35,13 @@ def _range(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
 
 
 @inner
-def shadow_excess(
-    luma: Bytes, chroma: Bytes, density: Density, v: int, u: int, sharpness: Lanes
-) -> Lanes:
+def shadow_excess(line: Line, u: int, sharpness: Lanes) -> Lanes:
     """The excess of some quads as the background in shadow: darker, with its hue and its texture.
 
     `sharpness` is that of their chroma. A deep shadow must show the texture more clearly than a
     plain dark object would.
     """
+    luma, chroma, density, v, _ = line
     (a, b, c, d), (e, f, g, h) = _levels(luma, v, u), _levels(density.luma, v, u)
     level, expected = a + b + c + d + 16, e + f + g + h + 16  # both lifted, for the dark
     share, tints = level / expected, fill(np.float32(0), QUADS)
