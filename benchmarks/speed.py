@@ -1,6 +1,6 @@
 """Time fgbg beside its peers, in CPU seconds, and print the ratios.
 
-    python benchmarks/speed.py BUSY QUIET [MORE...] [--part detection|command]
+    python benchmarks/speed.py BUSY QUIET [MORE...] [--part detection|command|wide]
 
 BUSY and QUIET are clips of a fixed camera. They are rescaled and looped into the longer files.
 MORE clips are timed in the detection table at their own size. DVR-Scan is used if on the PATH.

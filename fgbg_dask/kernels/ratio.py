@@ -33,7 +33,7 @@ class Pixels(NamedTuple):
     first: Bytes
 
 
-class Test(NamedTuple):
+class Bounds(NamedTuple):
     """All in `SURPRISE_STEPS`. Each of `alone` to `twin`, added to a surprise, bounds a ratio."""
 
     log_theta: int
@@ -56,10 +56,10 @@ def _steps(density: float) -> int:
 
 
 @inner
-def test_of(model: Model, tints: int, log_theta: int, floor: int, ceiling: int) -> Test:
+def bounds_of(model: Model, tints: int, log_theta: int, floor: int, ceiling: int) -> Bounds:
     peak = model.kernels[0, 0] * model.kernels[1, 0] ** tints
     peak, flat = (1 - model.flat_share) * peak, model.flat_share * model.uniform
-    return Test(
+    return Bounds(
         log_theta,
         floor,
         ceiling,
@@ -72,30 +72,37 @@ def test_of(model: Model, tints: int, log_theta: int, floor: int, ceiling: int) 
 
 
 @inner
-def _settled_by_twin(pixels: Pixels, labels: Labels, test: Test, strip: int, y: int) -> np.uint64:
+def _settled_by_twin(
+    pixels: Pixels, labels: Labels, bounds: Bounds, strip: int, y: int
+) -> np.uint64:
     """Where the ratio is at its ceiling by one neighbour: that above or below, of equal chroma."""
     at, other = (y, strip * STRIP), (min(y ^ 1, labels.height - 1), strip * STRIP)
     own, twins = load_inside(pixels.luma, at, STRIP), load_inside(pixels.luma, other, STRIP)
     away = cast(apart(own, twins), np.float32)
-    least = cast(load_inside(pixels.surprise, at, STRIP), np.float32) - test.fall * away * away
-    return bits(least >= test.ceiling - test.twin) & labels.words[1 + strip, MARGIN + (y ^ 1)]
+    least = cast(load_inside(pixels.surprise, at, STRIP), np.float32) - bounds.fall * away * away
+    return bits(least >= bounds.ceiling - bounds.twin) & labels.words[1 + strip, MARGIN + (y ^ 1)]
 
 
 @inner
 def _bound_row(
-    pixels: Pixels, labels: Labels, test: Test, strip: int, y: int, ratio: Steps
+    pixels: Pixels, labels: Labels, bounds: Bounds, strip: int, y: int, ratio: Steps
 ) -> np.uint64:
     """Set a row of a cell where bounds decide the ratio, and return where they do not."""
     surprise = load_inside(pixels.surprise, (y, strip * STRIP), STRIP)
     counted = load(labels.counts, (y % BAND, 0), STRIP) > 0
-    value = min(where(counted, surprise + test.least, surprise + test.alone), test.ceiling)
+    value = min(where(counted, surprise + bounds.least, surprise + bounds.alone), bounds.ceiling)
     passed = load_inside(pixels.first, (y, strip * STRIP), STRIP) > 0
     value = where(counted | passed, value, min(value, 0))
-    value = where(surprise > 0, max(value, test.floor), test.floor)
-    open_ = counted & (surprise > 0) & (value < test.ceiling) & (surprise + test.most > test.floor)
-    settled = bits(open_) and bits(open_) & _settled_by_twin(pixels, labels, test, strip, y)
-    store(ratio, (strip, y, 0), where(unbits(settled), test.ceiling, value))
-    return bits(open_) ^ settled
+    value = where(surprise > 0, max(value, bounds.floor), bounds.floor)
+    unsure = (
+        counted
+        & (surprise > 0)
+        & (value < bounds.ceiling)
+        & (surprise + bounds.most > bounds.floor)
+    )
+    settled = bits(unsure) and bits(unsure) & _settled_by_twin(pixels, labels, bounds, strip, y)
+    store(ratio, (strip, y, 0), where(unbits(settled), bounds.ceiling, value))
+    return bits(unsure) ^ settled
 
 
 @inner
@@ -103,12 +110,12 @@ def rate(
     pixels: Pixels,
     labels: Labels,
     model: Model,
-    test: Test,
+    bounds: Bounds,
     cells: Places,
     room: Room,
     ratio: Steps,
 ) -> None:
-    """Set the `ratio` (strip, y, x) of some cells, held between the test's floor and its ceiling.
+    """Set the `ratio` (strip, y, x) of some cells, held between its floor and its ceiling.
 
     A pixel with no foreground neighbours stays at or below zero unless it passed the first test,
     and one with no surprise is at the floor. P_F is worked out only where it can matter.
@@ -123,14 +130,14 @@ def rate(
         if model.radius:
             count_neighbours(labels, strip, band, model.radius)
         for y in range(top, min(top + BAND, labels.height)):
-            open_ = _bound_row(pixels, labels, test, strip, y, ratio)
-            count = list_bits(open_, (y - top) * STRIP, room.places, count)
+            unsure = _bound_row(pixels, labels, bounds, strip, y, ratio)
+            count = list_bits(unsure, (y - top) * STRIP, room.places, count)
         if count:
             densities_in_cell(pixels.luma, pixels.chroma, labels, model, top, left, count, room)
         for i in range(count):
             y, x = top + room.places[i] // STRIP, room.places[i] % STRIP
-            value = pixels.surprise[y, left + x] + test.log_theta + _steps(room.densities[i])
-            ratio[strip, y, x] = min(max(value, test.floor), test.ceiling)
+            value = pixels.surprise[y, left + x] + bounds.log_theta + _steps(room.densities[i])
+            ratio[strip, y, x] = min(max(value, bounds.floor), bounds.ceiling)
 
 
 @inner

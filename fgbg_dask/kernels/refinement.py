@@ -13,7 +13,7 @@ from fgbg_dask.kernels.foreground import Floats, Model, kernel_table, new_room, 
 from fgbg_dask.kernels.labels import MAX_RADIUS, STRIP, flag_foreground, read_labels, write_labels
 from fgbg_dask.kernels.mrf import Markov, mrf_pass
 from fgbg_dask.kernels.places import listed
-from fgbg_dask.kernels.ratio import Pixels, label_by_ratio, rate, test_of
+from fgbg_dask.kernels.ratio import Pixels, bounds_of, label_by_ratio, rate
 from fgbg_dask.settings import Detection
 
 # The robust refinement. One pixel's log ratio is held between these bounds, in nats, so that its
@@ -141,22 +141,19 @@ def _refine(
         cells = listed(rated)
         # Only the MRF needs more than the ratio's sign.
         least, most = (floor, ceiling) if number == foreground_passes - 1 and mrf_passes else (0, 1)
-        rate(
-            pixels, labels, model, test_of(model, tints, log_theta, least, most), cells, room, ratio
-        )
+        bounds = bounds_of(model, tints, log_theta, least, most)
+        rate(pixels, labels, model, bounds, cells, room, ratio)
         label_by_ratio(ratio, cells, foreground_radius, labels)
 
     # The other cells had no foreground nearby, so P_F is uniform there: that of radius 0.
     model = Model(0, kernels, flat_share, model.uniform)
-    test, field = (
-        test_of(model, tints, log_theta, floor, ceiling),
-        Markov(mrf_radius, gamma, framed, ceiling),
-    )
+    bounds = bounds_of(model, tints, log_theta, floor, ceiling)
+    field = Markov(mrf_radius, gamma, framed, ceiling)
     flag_foreground(labels, mrf_radius)
     for number in range(mrf_passes):
         # Doubt is lifted for the last of several passes, which gives survivors their corners back.
         lifted = 0 < number == mrf_passes - 1
-        rate(pixels, labels, model, test, listed(due & ~rated), room, ratio)
+        rate(pixels, labels, model, bounds, listed(due & ~rated), room, ratio)
         rated |= due
         cells = listed(rated if lifted else due)
         due[:] = 0

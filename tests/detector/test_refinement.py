@@ -12,13 +12,15 @@ from fgbg_dask.kernels.refinement import Refinement
 from fgbg_dask.settings import Detection
 
 
-def blotches(shape, colour, seed):
+def blotches(shape, colour, seed, share=1.0):
     """One frame of ambiguous evidence in patches, so that every pass has labels to change."""
     rng = np.random.default_rng(seed)
     frames = Frames.empty(1, shape, colour=colour)
     frames.luma[:] = rng.integers(90, 120, frames.luma.shape)
     frames.chroma_planes[:] = rng.integers(120, 130, frames.chroma_planes.shape)
     patches = 8 * ndimage.gaussian_filter(rng.normal(size=shape), 2) + rng.normal(size=shape)
+    islands = ndimage.gaussian_filter(rng.normal(size=shape), 6)
+    patches[islands > np.quantile(islands, share)] = -9
     nats = (12 if colour else 6) + 4 * patches
     surprise = np.where(patches > -1, nats * 64, 0).clip(0).astype(np.int16)[None]
     doubt = (rng.integers(0, 56, surprise.shape) * rng.integers(2)).astype(np.uint8)
@@ -30,6 +32,7 @@ def blotches(shape, colour, seed):
     shape=st.tuples(st.integers(1, 40), st.integers(1, 200)),
     colour=st.booleans(),
     seed=st.integers(0, 1000),
+    share=st.sampled_from([0.03, 0.2, 1]),
     values=st.fixed_dictionaries(
         {
             "foreground_passes": st.integers(0, 3),
@@ -42,8 +45,8 @@ def blotches(shape, colour, seed):
         }
     ),
 )
-def test_refinement_equals_its_numpy_twin(shape, colour, seed, values):
-    frames, evidence, first = blotches(shape, colour, seed)
+def test_refinement_equals_its_numpy_twin(shape, colour, seed, share, values):
+    frames, evidence, first = blotches(shape, colour, seed, share)
     refinement = Refinement.of(Detection(**values), shape)
     mask = np.ones_like(first)
     refinement.apply(frames, evidence, first, mask)
