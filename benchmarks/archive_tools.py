@@ -38,10 +38,12 @@ def film(path: Path, frames: int, shape: tuple[int, int]) -> Path:
     return path
 
 
-def encoded(clip: Path, height: int, seconds: float, folder: Path) -> Path:
+def encoded(clip: Path, height: int, seconds: float, folder: Path, noise: int = 0) -> Path:
     """H.264 with a key frame every 50, as a camera writes it, looped to `seconds`."""
-    once, looped = (folder / f"{clip.stem}-{height}-{kind}.mp4" for kind in ("once", seconds))
-    size = ["-vf", f"scale={height * 16 // 9}:{height}", "-an", "-pix_fmt", "yuv420p"]
+    name = f"{clip.stem}-{height}-{noise}"
+    once, looped = (folder / f"{name}-{kind}.mp4" for kind in ("once", seconds))
+    filters = f"scale={height * 16 // 9}:{height},noise=alls={noise}:allf=t"
+    size = ["-vf", filters, "-an", "-pix_fmt", "yuv420p"]
     codec = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "23", "-g", "50"]
     run_ffmpeg(["-y", "-i", ffmpeg_path(clip), "-t", "60", *size, *codec, ffmpeg_path(once)])
     loop = ["-y", "-stream_loop", "-1", "-i", ffmpeg_path(once), "-t", str(seconds), "-c", "copy"]

@@ -13,26 +13,29 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import click
 import cv2
 import numpy as np
-from archive_tools import FGBG, Run, measure
+from archive_tools import FGBG, Run, encoded, measure
+from wide import wide_rows
 
 import fgbg_dask
 from fgbg_dask.frames import Bytes, Flags, Frames, Indices
 from fgbg_dask.graph.blocks import plan_blocks
 from fgbg_dask.graph.detector import Detector
 from fgbg_dask.kernels.colour import planes_from_rgb
-from fgbg_dask.video.encoding import ffmpeg_path, run_ffmpeg
 from fgbg_dask.video.pictures import read_rgb
 from fgbg_dask.video.reader import open_timeline
 
+PARTS = ("detection", "command", "wide")
 HEIGHTS = (360, 720, 1080, 2160)
 MOST_PIXELS = 1.5e9
 LONG_SECONDS = 300
+NOISE = 6  # for FFmpeg's filter of that name: enough to bring the bit rate up to a camera's
 DECODE = """
 import av, sys
 with av.open(sys.argv[1]) as file:
@@ -116,15 +119,14 @@ def detection_row(clip: Path, height: int | None) -> None:
     click.echo(f"| {clip.stem} | {shape[1]}x{shape[0]} | {count} | {' | '.join(cells)} |")
 
 
-def encoded(clip: Path, height: int, seconds: float, folder: Path) -> Path:
-    """H.264 with a key frame every 50, as a camera writes it, looped to `seconds`."""
-    once, looped = (folder / f"{clip.stem}-{height}-{kind}.mp4" for kind in ("once", seconds))
-    size = ["-vf", f"scale={height * 16 // 9}:{height}", "-an", "-pix_fmt", "yuv420p"]
-    codec = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "23", "-g", "50"]
-    run_ffmpeg(["-y", "-i", ffmpeg_path(clip), "-t", "60", *size, *codec, ffmpeg_path(once)])
-    loop = ["-y", "-stream_loop", "-1", "-i", ffmpeg_path(once), "-t", str(seconds), "-c", "copy"]
-    run_ffmpeg([*loop, ffmpeg_path(looped)])
-    return looped
+def detection_rows(clips: tuple[Path, ...]) -> None:
+    click.echo(
+        "| Clip | Size | Frames | Colour, ns a pixel | Times MOG2 | From RGB arrays ", nl=False
+    )
+    click.echo("| Grey, ns a pixel | Times MOG2 | From arrays |\n" + "|---" * 9 + "|")
+    for number, clip in enumerate(clips):
+        for height in HEIGHTS if number < 2 else [None]:
+            detection_row(clip, height)
 
 
 def silently(*command: Any) -> Callable[[], Any]:
@@ -152,26 +154,24 @@ def fgbg(command: str, video: Path, *options: Any) -> Run:
 def command_rows(busy: Path, quiet: Path, folder: Path) -> None:
     short = encoded(busy, 360, 10, folder)
     fgbg("run", short)  # compiles, if it must
-    click.echo(
-        "\n| Five minutes of | CPU seconds | Of DVR-Scan's | Of decoding's | Largest process, MB |"
-    )
-    click.echo("|---" * 5 + "|")
-    videos = {
-        (c, h): encoded(c, h, LONG_SECONDS, folder) for c in (busy, quiet) for h in (720, 1080)
-    }
-    runs, decoding = {}, {}
-    for (clip, height), video in videos.items():
+    click.echo("\n| Five minutes of | Mbit/s | Decoding, CPU seconds | Run, CPU seconds ", nl=False)
+    click.echo("| Of DVR-Scan's | Of decoding's | Peak memory, MB |\n" + "|---" * 7 + "|")
+    kinds = {"Quiet": (quiet, 0), "Quiet, with noise": (quiet, NOISE), "Busy": (busy, 0)}
+    videos, runs, decoding = {}, {}, {}
+    for (kind, (clip, noise)), height in product(kinds.items(), (720, 1080)):
+        video = videos[kind, height] = encoded(clip, height, LONG_SECONDS, folder, noise)
         run = runs[video] = fgbg("run", video)
         decoding[video] = cpu_seconds(silently(sys.executable, "-c", DECODE, video))
         share = "not installed"
         if shutil.which("dvr-scan"):
             share = f"{run.cpu_seconds / dvr_scan_seconds(video):.2f}"
         click.echo(
-            f"| {clip.stem}, {height}p | {run.cpu_seconds:.1f} | {share} "
-            f"| {run.cpu_seconds / decoding[video]:.2f} | {run.largest_bytes / 1e6:.0f} |"
+            f"| {kind}, {height}p | {video.stat().st_size * 8e-6 / LONG_SECONDS:.1f} "
+            f"| {decoding[video]:.1f} | {run.cpu_seconds:.1f} | {share} "
+            f"| {run.cpu_seconds / decoding[video]:.2f} | {run.peak_bytes / 1e6:,.0f} |"
         )
 
-    long, medium = videos[busy, 1080], videos[busy, 720]
+    long, medium = videos["Busy", 1080], videos["Busy", 720]
     one, two = (fgbg("run", long, "--workers", workers) for workers in (1, 2))
     tiled, ingest = fgbg("run", long, "--tile", "256x256"), fgbg("ingest", medium)
     began = time.monotonic()
@@ -191,22 +191,18 @@ def command_rows(busy: Path, quiet: Path, folder: Path) -> None:
 
 @click.command(help=__doc__)
 @click.argument("clips", nargs=-1, type=click.Path(exists=True, path_type=Path))
-@click.option("--part", type=click.Choice(["detection", "command"]), help="Only these tables.")
+@click.option("--part", type=click.Choice(PARTS), help="Only these tables.")
 def main(clips: tuple[Path, ...], part: str | None) -> None:
     if len(clips) < 2:
         raise click.UsageError("give a busy clip and a quiet one.")
     cv2.setNumThreads(1)
-    if part != "command":
-        click.echo(
-            "| Clip | Size | Frames | Colour, ns a pixel | Times MOG2 | From RGB arrays ", nl=False
-        )
-        click.echo("| Grey, ns a pixel | Times MOG2 | From arrays |\n" + "|---" * 9 + "|")
-        for number, clip in enumerate(clips):
-            for height in HEIGHTS if number < 2 else [None]:
-                detection_row(clip, height)
-    if part != "detection":
-        with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
+        if part in (None, "detection"):
+            detection_rows(clips)
+        if part in (None, "command"):
             command_rows(clips[0], clips[1], Path(folder))
+        if part in (None, "wide"):
+            wide_rows(clips[0], Path(folder))
 
 
 if __name__ == "__main__":

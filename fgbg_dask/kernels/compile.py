@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, wraps
+from hashlib import sha256
 from operator import is_not
 from pathlib import Path
 from typing import Any
@@ -17,35 +18,56 @@ Function = Callable[..., Any]
 _njit: Function = numba.njit
 
 
+def _cache_folder(function: Function) -> Path:
+    return Path(_njit(function, cache=True).stats.cache_path)
+
+
 def _cache_lock() -> FileLock | None:
     """A lock beside numba's cache, or None if neither the package nor the home can be written."""
     try:
-        folder = _njit(_cache_lock, cache=True).stats.cache_path
+        return FileLock(_cache_folder(_cache_lock) / "kernels.lock")
     except RuntimeError:
         return None
-    return FileLock(Path(folder, "kernels.lock"))
 
 
 _LOCK = _cache_lock()
 _CACHE = _LOCK is not None
 
 
+@cache
+def _stamp() -> str:
+    """The name of a file that vouches for the cache beside it, as long as no kernel changes."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return f"{sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()}.sources"
+
+
 def is_compiled() -> bool:
     """Whether an earlier run left compiled kernels. Asking does not import or load them."""
-    return _LOCK is not None and any(Path(_LOCK.lock_file).parent.glob("guf-refinement*.nbi"))
+    if _LOCK is None:
+        return False
+    folder = Path(_LOCK.lock_file).parent
+    return (folder / _stamp()).exists() and any(folder.glob("guf-refinement*.nbi"))
 
 
 @contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """A cache entry is several files. Mixed from two processes, they crash every later run."""
+def _using_cache(function: Function) -> Iterator[None]:
+    """Have the cache to oneself, and empty it if it is from other sources.
+
+    An entry is several files: mixed from two processes, they crash every later run. And numba does
+    not notice a change to a step that a kernel takes from another file.
+    """
     with global_compiler_lock, _LOCK or nullcontext():
+        if _CACHE and not (stamp := _cache_folder(function) / _stamp()).exists():
+            for stale in (*stamp.parent.glob("*.nb[ic]"), *stamp.parent.glob("*.sources")):
+                stale.unlink()
+            stamp.touch()
         yield
 
 
 def kernel(function: Function) -> Any:
     """Compile a function of arrays on its first call."""
     compiled = _njit(function, cache=_CACHE, nogil=True, error_model="numpy")
-    compiled.compile = _one_at_a_time()(compiled.compile)
+    compiled.compile = _using_cache(function)(compiled.compile)
     return compiled
 
 
@@ -73,7 +95,7 @@ def gufunc(types: str, layout: str) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         @cache
-        @_one_at_a_time()
+        @_using_cache(function)
         def compiled() -> Any:
             return numba.guvectorize([f"void({types})"], layout, cache=_CACHE)(function)
 
