@@ -18,7 +18,7 @@ from fgbg_dask.kernels.evidence import (
     score_of,
 )
 from fgbg_dask.kernels.labels import Words
-from fgbg_dask.kernels.lanes import fill, fold_sum, load, store, where
+from fgbg_dask.kernels.lanes import fill, fold_sum, load, prefetch, store, where
 from fgbg_dask.kernels.levels import (
     LEVELS,
     NEGLIGIBLE,
@@ -82,7 +82,9 @@ def _surprises(
         about_c, of_c = weights[255 - levels[c] :], flat[c // LANES * size + c % LANES :]
         about_d, of_d = weights[255 - levels[d] :], flat[d // LANES * size + d % LANES :]
         sum_a = sum_b = sum_c = sum_d = 0.0
+        following = flat[pixels[min(at + 7, last)] // LANES * size :]
         for slot in offsets:
+            prefetch(following, slot)
             sum_a += about_a[of_a[slot]]
             sum_b += about_b[of_b[slot]]
             sum_c += about_c[of_c[slot]]
