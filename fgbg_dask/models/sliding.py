@@ -92,6 +92,8 @@ class SlidingFitted(Channels):
         self.order, self._learned = np.arange(self.model.settings.history, dtype=np.uint64), 0
         self._every = stakes.pack(np.ones(self.shape, np.uint8))
         self._groups = self._by_channel(self._every).size
+        # Which surprises of the last frame scored are exact and still hold, its levels, and those.
+        self._last = np.zeros(self._groups, np.uint64), np.empty(0, np.uint8), np.empty(0, np.int16)
 
     def learn(self, frame: Frames, foreground: Flags | None) -> None:
         levels = self._flat(frame)
@@ -101,6 +103,7 @@ class SlidingFitted(Channels):
         if foreground is not None:
             held = self._by_channel(stakes.pack(foreground[0].view(np.uint8)))
         ring.push(self.samples, self.tally, self.order, levels, held, self.model.reach)
+        self._last[0][:] &= held
         self.order = np.concatenate([self.order[-1:], self.order[:-1]])
         self._learned += 1
 
@@ -147,9 +150,11 @@ class SlidingFitted(Channels):
             model.least_surprises,
         )
         ring.bound_surprises(self.tally, levels, *kernel, surprise)
+        known |= density.recall(*self._last, levels, surprise)
+        self._last = known, levels, surprise
         narrow = self._narrowing(levels, planes)
         loud = narrow(self._every, alone)
-        flags = self._by_channel(loud)
+        flags = self._by_channel(loud) & ~known
         ring.tighten(self.samples, self.tally, levels, flags, model.reach, *kernel, surprise)
         loud = narrow(loud, alone)
         make_exact(loud.ravel())

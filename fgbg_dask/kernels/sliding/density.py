@@ -18,7 +18,7 @@ from fgbg_dask.kernels.evidence import (
     score_of,
 )
 from fgbg_dask.kernels.labels import Words
-from fgbg_dask.kernels.lanes import fill, fold_sum, load, prefetch, store, where
+from fgbg_dask.kernels.lanes import bits, unbits, fill, fold_sum, load, prefetch, store, where
 from fgbg_dask.kernels.levels import (
     LEVELS,
     NEGLIGIBLE,
@@ -59,6 +59,17 @@ def _listed(flags: Words) -> Places:
     for group in range(flags.size):
         count = list_bits(flags[group], group * LANES, out, count)
     return out[:count]
+
+
+@kernel
+def recall(known: Words, old_levels: Bytes, old: Steps, levels: Bytes, out: Steps) -> Words:
+    """Copy the `known` surprises of pixels whose level is the same again, and flag them."""
+    same = np.zeros_like(known)
+    for group in np.flatnonzero(known):
+        at = group * LANES
+        same[group] = known[group] & bits(load(levels, at, LANES) == load(old_levels, at, LANES))
+        store(out, at, where(unbits(same[group]), load(old, at, LANES), load(out, at, LANES)))
+    return same
 
 
 @kernel
