@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Flags, Frames, half
-from fgbg_dask.kernels.evidence import MAX_SURPRISE, SCORE_STEPS, SURPRISE_STEPS, Evidence, Steps
+from fgbg_dask.kernels.evidence import MAX_SURPRISE, SCORE_STEPS, SURPRISE_STEPS, Evidence, Steps, surprise_of
 from fgbg_dask.kernels.foreground import kernel_table
 from fgbg_dask.kernels.labels import Words
 from fgbg_dask.kernels.levels import NEGLIGIBLE, Floats, joint_scores
@@ -66,7 +66,8 @@ class SlidingModel(ChannelModel):
     def _most_scores(self) -> tuple[Bytes, int]:
         """By a channel's surprise, and the most by which one exceeds it, in surprise's steps."""
         most = density.most_scores(self.weights, self.settings.history, self.variance)
-        return most, int((PER_SCORE * most.astype(int) - SUMS).max())
+        possible = slice(int(surprise_of(self.weights.max() * self.settings.history)), None)
+        return most, int((PER_SCORE * most.astype(int) - SUMS)[possible].max())
 
     def louder(self, surprises: Planes, among: Words, surprise: int, score_sum: int) -> Words:
         """The pixels `among` some that may reach this joint `surprise`, or this `score_sum`."""
