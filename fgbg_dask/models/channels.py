@@ -62,10 +62,8 @@ class ChannelModel(Model):
     def least_surprise(self, ratio: int) -> int:
         """A lower surprise fails the fixed test, and its ratio is at most `ratio` at any P_F."""
         refinement, tints = self.refinement, self.channel_count - 1
-        peak, uniform = (
-            refinement.kernels[0, 0] * refinement.kernels[1, 0] ** tints,
-            256.0**-self.channel_count,
-        )
+        peak = refinement.kernels[0, 0] * refinement.kernels[1, 0] ** tints
+        uniform = 256.0**-self.channel_count
         most = max(peak + refinement.flat_share * (uniform - peak), uniform)
         least = ratio - refinement.log_theta - math.log(most) * SURPRISE_STEPS
         if self.settings.threshold == "fixed":

@@ -1,16 +1,21 @@
 """The papers' model: a kernel density over each pixel's N most recent background samples."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fgbg_dask.frames import Bytes, Flags, Frames, half
-from fgbg_dask.kernels.evidence import MAX_SURPRISE, SCORE_STEPS, SURPRISE_STEPS, Evidence, Steps, surprise_of
+from fgbg_dask.kernels.evidence import (
+    MAX_SURPRISE,
+    Evidence,
+    Steps,
+    surprise_of,
+)
 from fgbg_dask.kernels.foreground import kernel_table
 from fgbg_dask.kernels.labels import Words
 from fgbg_dask.kernels.levels import NEGLIGIBLE, Floats, joint_scores
@@ -18,15 +23,20 @@ from fgbg_dask.kernels.sliding import density, ring, stakes
 from fgbg_dask.kernels.sliding.ring import LANES
 from fgbg_dask.kernels.table import Table
 from fgbg_dask.models.base import Window
-from fgbg_dask.models.channels import BAND_PIXELS, NEVER, ChannelModel, Channels
+from fgbg_dask.models.channels import BAND_PIXELS, ChannelModel, Channels
+from fgbg_dask.models.sieve import Limits, Sieve
 
 PAPER_VARIANCE = 6.0
 REACH = 2.5  # standard deviations of the kernel, within which samples are tallied
-PROGRESS = 0.7  # a round that leaves more than this share of the candidates is the last
-PER_SCORE = SURPRISE_STEPS // SCORE_STEPS
 SUMS = np.arange(MAX_SURPRISE + 1, dtype=np.int16)
 
-Planes = tuple[Steps, Steps]
+
+class Weighed(NamedTuple):
+    """A frame's flat levels and surprises, and which of those are exact for the present samples."""
+
+    levels: Bytes
+    surprise: Steps
+    known: Words
 
 
 class SlidingModel(ChannelModel):
@@ -58,22 +68,9 @@ class SlidingModel(ChannelModel):
         return density.shifted(self.weights, NEGLIGIBLE / self.settings.history)
 
     @cached_property
-    def least_surprises(self) -> tuple[int, int]:
-        """That can label a pixel without a majority of its neighbours, and with one."""
-        return self.least_surprise(0), self.least_surprise(self.refinement.floor)
-
-    @cached_property
-    def _most_scores(self) -> tuple[Bytes, int]:
-        """By a channel's surprise, and the most by which one exceeds it, in surprise's steps."""
+    def limits(self) -> Limits:
         most = density.most_scores(self.weights, self.settings.history, self.variance)
-        possible = slice(int(surprise_of(self.weights.max() * self.settings.history)), None)
-        return most, int((PER_SCORE * most.astype(int) - SUMS)[possible].max())
-
-    def louder(self, surprises: Planes, among: Words, surprise: int, score_sum: int) -> Words:
-        """The pixels `among` some that may reach this joint `surprise`, or this `score_sum`."""
-        most, excess = self._most_scores
-        low = min(PER_SCORE * score_sum - excess * self.channel_count, surprise)
-        return stakes.louder(*surprises, among, low - 1, surprise - 1, most, score_sum)
+        return Limits(self, most, int(surprise_of(self.weights.max() * self.settings.history)))
 
     def fit(self, samples: Frames, survey: Any, window: Window) -> "SlidingFitted":
         fitted = SlidingFitted(self, samples.shape)
@@ -93,8 +90,8 @@ class SlidingFitted(Channels):
         self.order, self._learned = np.arange(self.model.settings.history, dtype=np.uint64), 0
         self._every = stakes.pack(np.ones(self.shape, np.uint8))
         self._groups = self._by_channel(self._every).size
-        # Which surprises of the last frame scored are exact and still hold, its levels, and those.
-        self._last = np.zeros(self._groups, np.uint64), np.empty(0, np.uint8), np.empty(0, np.int16)
+        nothing = np.zeros(self._groups, np.uint64)
+        self._last = Weighed(np.empty(0, np.uint8), np.empty(0, np.int16), nothing)
 
     def learn(self, frame: Frames, foreground: Flags | None) -> None:
         levels = self._flat(frame)
@@ -104,19 +101,23 @@ class SlidingFitted(Channels):
         if foreground is not None:
             held = self._by_channel(stakes.pack(foreground[0].view(np.uint8)))
         ring.push(self.samples, self.tally, self.order, levels, held, self.model.reach)
-        self._last[0][:] &= held
+        self._last.known[:] &= held
         self.order = np.concatenate([self.order[-1:], self.order[:-1]])
         self._learned += 1
 
     def score(self, frames: Frames, glance: Any, out: Evidence, *, exact: bool = False) -> None:
-        model = self.model
+        model, by_sum = self.model, joint_scores(colour=self.model.colour)
         for time in range(len(frames)):
             levels = self._flat(frames[time : time + 1])
-            surprise, scored, at_stake = self._weigh(levels, exact=exact)
+            surprise, known = np.empty(levels.size, np.int16), np.zeros(self._groups, np.uint64)
+            frame = Weighed(levels, surprise, known)
+            scored, at_stake = (self._every, self._every) if exact else self._sift(frame)
+            self._make_exact(frame, self._by_channel(at_stake))
+            self._last = frame
             stakes.write_joint(*self.planes(surprise), SUMS, at_stake, out.surprise[time])
             out.marked[time] |= at_stake.any(axis=1)
             if scored.any():
-                wanted, by_sum = self._by_channel(scored), joint_scores(colour=model.colour)
+                wanted = self._by_channel(scored)
                 score = density.scores(self.samples, levels, surprise, wanted, model.near_weights)
                 stakes.write_joint(*self.planes(score), by_sum, scored, out.score[time])
 
@@ -130,66 +131,37 @@ class SlidingFitted(Channels):
             band = density.densities(self.samples[start : start + step], kernels)
             yield Table.of([band], len(band))
 
-    def _weigh(self, levels: Bytes, *, exact: bool) -> tuple[Steps, Words, Words]:
-        """Flat surprises, the pixels whose score matters, and all whose evidence does.
+    def _sift(self, frame: Weighed) -> tuple[Words, Words]:
+        """The pixels whose score matters, and all whose evidence does.
 
-        Each surprise starts as a bound, and is made exact only while it is still loud.
+        Each surprise starts as a bound, and gets dearer work only while its pixel is still loud.
         """
-        model, surprise = self.model, np.empty(levels.size, np.int16)
-        planes, known = self.planes(surprise), np.zeros(self._groups, np.uint64)
-
-        def make_exact(flags: Words) -> None:
-            fresh = flags & ~known[: flags.size]
-            density.surprises(self.samples, self.order, levels, fresh, model.weights, surprise)
-            known[: flags.size] |= flags
-
-        if exact:
-            make_exact(self._by_channel(self._every))
-            return surprise, self._every, self._every
-        kernel, (alone, helped) = (
-            (math.log(model.weights[255]), model.variance),
-            model.least_surprises,
-        )
+        model, (levels, surprise, known) = self.model, frame
+        kernel = math.log(model.weights[255]), model.variance
         ring.bound_surprises(self.tally, levels, *kernel, surprise)
         known |= density.recall(*self._last, levels, surprise)
-        self._last = known, levels, surprise
-        narrow = self._narrowing(levels, planes)
-        loud = narrow(self._every, alone)
+        sieve = Sieve(model.limits, self.shape, self.planes(levels)[0], self.planes(surprise))
+        loud = sieve.loud(self._every)
         flags = self._by_channel(loud) & ~known
         ring.tighten(self.samples, self.tally, levels, flags, model.reach, *kernel, surprise)
-        loud = narrow(loud, alone)
-        make_exact(loud.ravel())
-        loud = narrow(loud, alone)
+        loud = sieve.loud(loud)
+        self._make_exact(frame, loud.ravel())
+        loud = sieve.loud(loud)
         if model.colour:
-            make_exact(self._by_channel(loud))
-            loud = narrow(loud, alone)
+            self._make_exact(frame, self._by_channel(loud))
+            loud = sieve.loud(loud)
+        if not loud.any():
+            return loud, loud
         field = model.refinement.mrf_passes, model.refinement.mrf_radius
         outvoted = stakes.with_majorities(loud, self.shape[1], *field)
-        at_stake = loud | model.louder(planes, outvoted, helped, NEVER)
-        make_exact(self._by_channel(at_stake))
-        return surprise, narrow(loud, NEVER), at_stake
+        return sieve.significant(loud), loud | sieve.audible(outvoted)
 
-    def _narrowing(self, levels: Bytes, surprises: Planes) -> Callable[[Words, int], Words]:
-        """What keeps the flagged pixels that may pass the first test, or reach some surprise.
-
-        The fewer can pass, the lower p* must be, and so still fewer can. Any pixel outside this
-        window may pass, and one that is not black is tested, since ignored ones are painted out.
-        """
-        model = self.model
-        if model.settings.threshold != "fdr":
-            return lambda flags, least: model.louder(surprises, flags, least, model.least_sum())
-        outside = math.prod(model.shape) - math.prod(self.shape)
-        tested = max(outside + np.count_nonzero(self.planes(levels)[0]), 1)
-
-        def narrow(flags: Words, least: int) -> Words:
-            before, left = math.inf, outside + stakes.count(flags)
-            while left < PROGRESS * before:
-                score_sum = model.least_sum(min((left + 1) / tested, 1))
-                flags = model.louder(surprises, flags, least, score_sum)
-                before, left = left, outside + stakes.count(flags)
-            return flags
-
-        return narrow
+    def _make_exact(self, frame: Weighed, flags: Words) -> None:
+        """For the first groups, which are luma's, or for all."""
+        levels, surprise, known = frame
+        fresh = flags & ~known[: flags.size]
+        density.surprises(self.samples, self.order, levels, fresh, self.model.weights, surprise)
+        known[: flags.size] |= flags
 
     def _flat(self, frame: Frames) -> Bytes:
         levels, width = np.zeros(self._groups * LANES, np.uint8), self.shape[1]

@@ -1,6 +1,7 @@
 """The sliding model against the plain equations, and its shortcuts against what they bound."""
 
 import pickle
+from copy import deepcopy
 
 import literal
 import numpy as np
@@ -87,6 +88,17 @@ def test_the_tally_keeps_up_with_the_ring_and_bounds_the_surprise(seed, history,
         near = np.abs(offsets) <= model.reach
         sums = [(near * offsets**power).sum(axis=1) for power in range(3)]
         assert np.array_equal(tally[:, 1:], np.stack(sums, axis=1))
+
+
+def test_a_surprise_is_reused_only_while_its_samples_and_its_level_stay():
+    random = np.random.default_rng(0)
+    fitted = sliding_model(Frames(varied(random, 9, 6, 70)), threshold="fixed", theta=1)
+    frame = Frames(varied(random, 1, 6, 70))
+    for _ in range(6):
+        quick = evidence(fitted, frame, exact=False)
+        assert np.array_equal(quick.surprise, evidence(deepcopy(fitted), frame).surprise)
+        fitted.learn(frame, random.random(frame.luma.shape) < 0.5)
+        frame.luma[random.random(frame.luma.shape) < 0.3] += 1
 
 
 def test_the_bound_is_close_on_plain_noise():

@@ -18,7 +18,7 @@ from fgbg_dask.kernels.evidence import (
     score_of,
 )
 from fgbg_dask.kernels.labels import Words
-from fgbg_dask.kernels.lanes import bits, unbits, fill, fold_sum, load, prefetch, store, where
+from fgbg_dask.kernels.lanes import bits, fill, fold_sum, load, prefetch, store, unbits, where
 from fgbg_dask.kernels.levels import (
     LEVELS,
     NEGLIGIBLE,
@@ -62,7 +62,7 @@ def _listed(flags: Words) -> Places:
 
 
 @kernel
-def recall(known: Words, old_levels: Bytes, old: Steps, levels: Bytes, out: Steps) -> Words:
+def recall(old_levels: Bytes, old: Steps, known: Words, levels: Bytes, out: Steps) -> Words:
     """Copy the `known` surprises of pixels whose level is the same again, and flag them."""
     same = np.zeros_like(known)
     for group in np.flatnonzero(known):

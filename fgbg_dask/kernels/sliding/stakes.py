@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from fgbg_dask.frames import Bytes
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Steps
-from fgbg_dask.kernels.labels import MARGIN, STRIP, Words, flag_foreground, read_labels
+from fgbg_dask.kernels.labels import (
+    BAND,
+    MARGIN,
+    STRIP,
+    Words,
+    flag_foreground,
+    place_of,
+    read_labels,
+)
 from fgbg_dask.kernels.lanes import (
     Lanes,
     bits,
@@ -119,16 +127,16 @@ def with_majorities(flags: Words, width: int, passes: int, radius: int) -> Words
     labels = read_labels(np.empty((height, width), np.uint8), np.zeros(height, np.uint8))
     words = labels.words[1:-1, MARGIN : MARGIN + height]
     ratio = np.empty((strips, height, STRIP), np.int16)
-    for strip in range(strips):
-        for y in range(height):
-            words[strip, y] = flags[y, strip]
-            decisive = fill(np.int16(MAX_SURPRISE), STRIP)
-            store(ratio, (strip, y, 0), where(unbits(flags[y, strip]), decisive, 0))
+    words[:], decisive = flags.T, fill(np.int16(MAX_SURPRISE), STRIP)
     field = Markov(radius, float(SURPRISE_STEPS), False, MAX_SURPRISE)
     flag_foreground(labels, radius)
     for _ in range(passes):
         cells = listed(labels.due)
         labels.due[:] = 0
+        for cell in cells:
+            strip, band = place_of(labels, cell)
+            for y in range(band * BAND, min((band + 1) * BAND, height)):
+                store(ratio, (strip, y, 0), where(unbits(flags[y, strip]), decisive, 0))
         mrf_pass(ratio, no_doubt, False, field, cells, labels)
     return words.T.copy()
 
