@@ -20,13 +20,13 @@ from fgbg_dask.kernels.lanes import (
     where,
 )
 from fgbg_dask.kernels.levels import LEVELS, Floats
+from fgbg_dask.kernels.ranks import COLUMNS, ranked
 from fgbg_dask.kernels.table import ENTRY, Table
 
 LEAST_VARIANCE = 6.0  # added to a fitted variance: few samples, or compressed ones, understate it
 VARIANCE_STEPS = 16  # per doubling. Pixels of like variance share a table
 OUTLIER = 3.0  # standard deviations, beyond which a sample is taken for foreground
 MAD_TO_SIGMA = 1.4826
-LANES = 64  # pixels fitted at once, each to at most 255 samples
 
 
 def erfc_p_score(difference: ArrayLike, variance: ArrayLike) -> Floats:
@@ -64,18 +64,6 @@ def p_from_theta(theta: ArrayLike, variance: float) -> Floats:
 
 
 @inner
-def _ranked(rows: Bytes, rank: int) -> Lanes:
-    """`np.sort(rows, axis=0)[rank]`, found one bit after another."""
-    found = fill(np.uint8(0), LANES)
-    for bit in range(7, -1, -1):
-        trial, below = found | 1 << bit, fill(np.uint8(0), LANES)
-        for i in range(len(rows)):
-            below += cast(load(rows, (i, 0), LANES) < trial, np.uint8)
-        found = where(below <= rank, trial, found)
-    return found
-
-
-@inner
 def _mean(total: Lanes, count: int) -> Lanes:
     """To the nearest level, and a half to the even one."""
     return cast(cast(total, np.float32) / count + 2.0**23 - 2.0**23, np.uint8)
@@ -83,8 +71,10 @@ def _mean(total: Lanes, count: int) -> Lanes:
 
 @inner
 def _median(rows: Bytes) -> Lanes:
-    """The middle row's level, or the mean of the middle two."""
-    lower, upper = _ranked(rows, (len(rows) - 1) // 2), _ranked(rows, len(rows) // 2)
+    """The middle level of flattened `rows`, or the mean of the middle two."""
+    count = rows.size // COLUMNS
+    lower = ranked(rows, fill(np.uint8((count - 1) // 2), COLUMNS))
+    upper = ranked(rows, fill(np.uint8(count // 2), COLUMNS))
     return _mean(cast(lower, np.uint16) + cast(upper, np.uint16), 2)
 
 
@@ -95,9 +85,9 @@ def _variance(deviations: Bytes) -> Lanes:
     variance = sigma * sigma
     for _ in range(3):
         limit = cast(min(OUTLIER**2 * (variance + LEAST_VARIANCE), 255**2), np.uint16)
-        squares, kept = fill(np.int32(0), LANES), fill(np.uint16(0), LANES)
-        for i in range(len(deviations)):
-            size = cast(load(deviations, (i, 0), LANES), np.uint16)
+        squares, kept = fill(np.int32(0), COLUMNS), fill(np.uint16(0), COLUMNS)
+        for at in range(0, deviations.size, COLUMNS):
+            size = cast(load(deviations, at, COLUMNS), np.uint16)
             squares += cast(where(size * size <= limit, size * size, 0), np.int32)
             kept += cast(size * size <= limit, np.uint16)
         variance = cast(squares, np.float64) / cast(max(kept, 1), np.float64)
@@ -108,12 +98,12 @@ def _variance(deviations: Bytes) -> Lanes:
 def centres(samples: Bytes, median: bool) -> Bytes:
     """The background image: the median or the mean of (sample, pixel), to the nearest level."""
     count, pixels = samples.shape
-    rows, out = np.empty((count, LANES), np.uint8), np.empty(pixels, np.uint8)
-    for first in range(0, pixels, LANES):
-        total = fill(np.uint16(0), LANES)
+    rows, out = np.empty(count * COLUMNS, np.uint8), np.empty(pixels, np.uint8)
+    for first in range(0, pixels, COLUMNS):
+        total = fill(np.uint16(0), COLUMNS)
         for i in range(count):
-            levels = load_inside(samples, (i, first), LANES)
-            store(rows, (i, 0), levels)
+            levels = load_inside(samples, (i, first), COLUMNS)
+            store(rows, i * COLUMNS, levels)
             total += cast(levels, np.uint16)
         store_inside(out, first, _median(rows) if median else _mean(total, count))
     return out
@@ -123,11 +113,11 @@ def centres(samples: Bytes, median: bool) -> Bytes:
 def variances(samples: Bytes, centre: Bytes) -> Floats:
     """Each pixel's variance about its centre, with foreground samples left out."""
     count, pixels = samples.shape
-    rows, out = np.empty((count, LANES), np.uint8), np.empty(pixels)
-    for first in range(0, pixels, LANES):
-        middle = load_inside(centre, first, LANES)
+    rows, out = np.empty(count * COLUMNS, np.uint8), np.empty(pixels)
+    for first in range(0, pixels, COLUMNS):
+        middle = load_inside(centre, first, COLUMNS)
         for i in range(count):
-            store(rows, (i, 0), apart(load_inside(samples, (i, first), LANES), middle))
+            store(rows, i * COLUMNS, apart(load_inside(samples, (i, first), COLUMNS), middle))
         store_inside(out, first, _variance(rows))
     return out
 

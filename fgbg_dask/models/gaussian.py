@@ -19,11 +19,16 @@ class GaussianModel(ChannelModel):
         return empty_scene
 
     def fit(self, samples: Frames, survey: Frames | None, window: Window) -> Tabulated:
-        settings, planes = self.settings, [*map(writable, channels(samples))]
-        background = planes if survey is None else map(writable, channels(survey.crop(*window)))
-        images = [centres(plane, settings.centre == "median") for plane in background]
-        variance = settings.variance or np.concatenate([*map(variances, planes, images)])
-        table = gaussian_table(
-            np.concatenate(images), variance, discrete=settings.tail == "discrete"
+        settings, images, fitted = self.settings, [], []
+        scenes = None if survey is None else channels(survey.crop(*window))
+        for channel, plane in enumerate(map(writable, channels(samples))):
+            scene = plane if scenes is None else writable(scenes[channel])
+            images.append(centres(scene, settings.centre == "median"))
+            if not settings.variance:
+                fitted.append(variances(plane, images[-1]))
+        variance, discrete = (
+            settings.variance or np.concatenate(fitted),
+            settings.tail == "discrete",
         )
+        table = gaussian_table(np.concatenate(images), variance, discrete=discrete)
         return Tabulated(self, samples.shape, table)
