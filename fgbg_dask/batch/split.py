@@ -22,7 +22,7 @@ KEPT_BYTES = 2**28
 # Rough costs on one core, for choosing the number of workers and for dry runs.
 DECODING_SECONDS_PER_PIXEL = 9e-10
 DECODING_SECONDS_PER_BYTE = 3e-8
-DETECTING_SECONDS_PER_PIXEL = {"window": 2e-9, "sliding": 1e-7}
+DETECTING_SECONDS_PER_PIXEL = {"window": 1e-9, "sliding": 1e-7}
 OTHER_MODELS_SECONDS_PER_PIXEL = 1e-8
 SECONDS_PER_FRAME = 2e-4
 FRAMES_PER_MODEL = 100

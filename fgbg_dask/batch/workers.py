@@ -22,8 +22,8 @@ from fgbg_dask.video.sources import Source
 if TYPE_CHECKING:
     from fgbg_dask.batch.cluster import Cluster
 
-# The work that repays starting one more worker.
-SECONDS_PER_WORKER = 5.0
+# The work that repays one more worker, which takes about two seconds to start and build a model.
+SECONDS_PER_WORKER = 10.0
 # How fast one core gets through compressed video, by the kind of store that it fills.
 BYTES_PER_SECOND = {"result": 2e6, "frames": 5e6}
 # What a worker needs before it holds any pixels.

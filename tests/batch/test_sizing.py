@@ -16,8 +16,8 @@ def machine(monkeypatch):
 @pytest.mark.parametrize(
     ("workers", "seconds", "task_bytes", "slots"),
     [
-        (None, 3, GB, 1),
-        (None, 16, GB, 3),
+        (None, 16, GB, 1),
+        (None, 32, GB, 3),
         (None, 9999, GB, 8),
         (None, 9999, 4 * GB, 3),
         (12, 1, GB, 12),
