@@ -77,14 +77,12 @@ WORK = {
         "fgbg events days --region 600,0,100,450",
         "fgbg objects days -o out/objects.csv",
         "fgbg report days -o out/report.html",
-        "days().objects()",
-        "days().plot_activity()",
+        "days().unanalysed()",
         "days().plot_activity(zones=zone)",
-        "days().plot_weekly_profile()",
-        "days().plot_coverage()",
+        "d = days(); d.plot_activity(); d.plot_weekly_profile(); d.plot_coverage()",
         "days().plot_heat_map()",
     ],
-    (30, "d of summaries"): ["months().plot_activity()"],
+    (10, "d of summaries"): ["months().plot_activity()"],
 }
 
 
@@ -132,7 +130,7 @@ def make_inputs(clip: Path, folder: Path, times: int) -> None:
     recorder(folder / "clips", short, 100 * times, 60)
     recorder(folder / "trap", short, 10 * times, 8640)
     (folder / "cameras.toml").write_text('[cameras.trap]\ninputs = "trap"')
-    days = np.datetime64("2026-01-01") + np.arange(30 * times)
+    days = np.datetime64("2026-01-01") + np.arange(10 * times)
     for day in days[:times]:
         generate_day(folder / f"days/{day}.zarr", day, 25, masks=True)
     # A summary has a row a minute at any frame rate, so a low rate only saves time here.

@@ -196,9 +196,8 @@ def _over_masks(
     stored = results.is_stored(result)
     hidden = dask.delayed(partial(function, frames), name=f"masks-{uuid4().hex}")
     parts = []
-    for span in results.stretches(
-        result, min(len(frames["mask"]) // 16 + 1, 2**15) if stored else 1
-    ):
+    length = len(frames["mask"]) // results.MOST_STRETCHES + 1 if stored else 1
+    for span in results.stretches(result, length):
         count = span.stop - span.start
         if stored:
             task = dask.delayed(operator.call)(hidden, span)

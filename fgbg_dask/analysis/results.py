@@ -28,7 +28,7 @@ SECOND = np.timedelta64(1, "s")
 STRETCH_FRAMES = 2**19
 _CHUNK_PIXELS = 2**25
 # Dask looks at every chunk of an array to pick out any, so that is done only so many times.
-_MOST_DASK_STRETCHES = 32
+MOST_STRETCHES = 32
 _THREADS = min(CPU_COUNT, 8)
 
 
@@ -165,7 +165,7 @@ def stretches(result: xr.Dataset, frames: int, span: slice = slice(None)) -> lis
     """`span` cut into whole chunks of the masks, about `frames` long or else one chunk each."""
     start, stop, _ = span.indices(result.sizes["time"])
     if is_stored(result) and result["mask"].chunks:
-        frames = max(frames, result.sizes["time"] // _MOST_DASK_STRETCHES)
+        frames = max(frames, result.sizes["time"] // MOST_STRETCHES)
     edges = mask_chunks(result)
     edges = edges[(edges > start) & (edges < stop)]
     edges = edges[np.diff(edges // frames, prepend=start // frames) > 0]
