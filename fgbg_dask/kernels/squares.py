@@ -10,7 +10,7 @@ from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.lanes import Lanes, load, load_inside, store_inside, where
 
 OPERATIONS = np.add, np.maximum, np.minimum
-ADD, MAXIMUM, MINIMUM = range(3)
+ADD, MAXIMUM = map(OPERATIONS.index, (np.add, np.maximum))
 LANES = 32
 PLACES = np.arange(LANES, dtype=np.int32)
 

@@ -109,6 +109,8 @@ def test_numbas_bounds_check_covers_lanes(at, monkeypatch):
     assert first(rows, (1, 2)) == 1
     with pytest.raises(IndexError):
         first(rows, at)
+    with pytest.raises(IndexError, match="contiguous"):
+        first(np.ones((2, 20))[:, ::2], (0, 0))
 
 
 def test_lanes_of_two_types_do_not_mix():

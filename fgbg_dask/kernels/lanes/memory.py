@@ -1,7 +1,7 @@
 """Lanes from and to the last axis of an array, which must be contiguous.
 
 An index is a number or a tuple of them, and never counts from the end. `NUMBA_BOUNDSCHECK=1` checks
-these accesses as it does all others.
+that, and the bounds.
 """
 
 from typing import Any
@@ -30,6 +30,10 @@ def _locate(code: Code, array: Operand, index: Operand, count: int) -> tuple[Any
         ends = [(place, length), (builder.add(place, place.type(count - 1)), length)] * bool(count)
         for each, size in [*zip(places, sizes, strict=False), *ends]:
             _helpers.do_boundscheck(context, builder, each, size)
+        *_, stride = _helpers.unpack_tuple(builder, held.strides, len(places))
+        gaps = builder.icmp_signed("!=", stride, held.itemsize)
+        with builder.if_then(builder.and_(gaps, builder.icmp_signed(">", length, length.type(1)))):
+            context.call_conv.return_user_exc(builder, IndexError, ("the row is not contiguous",))
     row = _helpers.get_item_pointer(
         context, builder, array.kind, held, [*places[:-1], place.type(0)]
     )

@@ -138,7 +138,7 @@ def _kernel_sums(squares: Squares, first: int, nearest: Lanes) -> Lanes:
 
 @inner
 def measure(line: Line, quads: Places, row: Row) -> None:
-    """Set the excess of up to `BATCH` quads. That of a quiet one is only kept below the limit.
+    """Set the excess of up to `BATCH` quads. A quiet quad's is only some value within the limit.
 
     The samples of the row below, likely the next to be needed, are sent for meanwhile.
     """

@@ -151,9 +151,8 @@ def _core_moments(slots: Bytes, mean: Bytes, reach: Bytes) -> tuple[Bytes, Pictu
             centre = load_inside(mean, (plane, i), QUADS)
             limit = load_inside(reach, (plane // LUMA_PLANES, i), QUADS)
             for slot in range(SLOTS):
-                close[slot] &= bits(
-                    apart(load_inside(slots, (slot, plane, i), QUADS), centre) <= limit
-                )
+                levels = load_inside(slots, (slot, plane, i), QUADS)
+                close[slot] &= bits(apart(levels, centre) <= limit)
         count = fill(np.uint8(0), QUADS)
         for slot in range(SLOTS):
             count += cast(unbits(close[slot]), np.uint8)
@@ -194,9 +193,8 @@ def fit_rows(
     sharpness = np.clip(np.rint(SHARPNESS / scale / np.sqrt(squared)), 8, 255)
     out.sharpness[:, here] = sharpness.reshape(2, -1, columns)
 
-    close, (shift, square) = _core_moments(
-        slots, mean, (3 * SHARPNESS / sharpness).astype(np.uint8)
-    )
+    reach = (3 * SHARPNESS / sharpness).astype(np.uint8)
+    close, (shift, square) = _core_moments(slots, mean, reach)
     variance = square - shift**2
     spread = (sharpness / SHARPNESS) ** 2 * [variance[luma].max(0), variance[chroma].sum(0)]
     room = quiet + LOG_COUNTS[close] - spread.sum(axis=0) / 2
