@@ -22,7 +22,7 @@ KEPT_BYTES = 2**28
 # Rough costs on one core, for choosing the number of workers and for dry runs.
 DECODING_SECONDS_PER_PIXEL = 9e-10
 DECODING_SECONDS_PER_BYTE = 3e-8
-DETECTING_SECONDS_PER_PIXEL = {"window": 1e-9, "sliding": 1e-7}
+WINDOW_SECONDS_PER_PIXEL = 1e-9
 OTHER_MODELS_SECONDS_PER_PIXEL = 1e-8
 SECONDS_PER_FRAME = 2e-4
 FRAMES_PER_MODEL = 100
@@ -80,8 +80,8 @@ def _frame_seconds(plan: Plan) -> float:
     decoding = DECODING_SECONDS_PER_PIXEL * math.prod(geometry.source_shape)
     seconds = SECONDS_PER_FRAME + settings.stride * (decoding + DECODING_SECONDS_PER_BYTE * size)
     if isinstance(settings, Settings):
-        model = "closed loop" if plan.chained else settings.model
-        per_pixel = DETECTING_SECONDS_PER_PIXEL.get(model, OTHER_MODELS_SECONDS_PER_PIXEL)
+        window = settings.model == "window"
+        per_pixel = WINDOW_SECONDS_PER_PIXEL if window else OTHER_MODELS_SECONDS_PER_PIXEL
         seconds += per_pixel * math.prod(geometry.shape)
     return seconds
 
