@@ -42,7 +42,7 @@ class PatchFinder:
 
 def _runs(mask: Flags) -> Indices:
     """The row, first column and end of each horizontal run of foreground, as three rows."""
-    left, top, right, bottom = bounds(mask)
+    left, top, right, bottom = bounds(mask) if mask.any() else (0, 0, 0, 0)
     rows = np.zeros((bottom - top, right - left + 2), bool)
     rows[:, 1:-1] = mask[top:bottom, left:right]
     y, x = np.divmod(np.flatnonzero(rows.ravel()[1:] != rows.ravel()[:-1]), rows.shape[1])

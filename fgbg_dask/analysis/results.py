@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.optimization import cull
 from dask.system import CPU_COUNT
+from dask.task_spec import TaskRef
 from dask.utils import cached_cumsum
 
 from fgbg_dask.errors import SettingsError
@@ -205,12 +207,14 @@ def map_masks(
     if mask.chunks and chunks:  # The whole graph is searched once, and not for each chunk.
         mask = mask.chunk({"y": -1, "x": -1}) if max(mask.data.numblocks[1:]) > 1 else mask
         graph = dict(mask.data.dask.cull({(mask.data.name, number, 0, 0) for number in chunks}))
+        on_cluster = any(isinstance(task, TaskRef) for task in graph.values())  # persisted there
+        get: Any = get_scheduler() if on_cluster else get_sync
 
     def call(number: int) -> U:
         wanted = chunks[number]
         if mask.chunks:
             key = mask.data.name, number, 0, 0
-            block, start = get_sync(cull(graph, [key])[0], key)[(..., *window)], edges[number]
+            block, start = get(cull(graph, [key])[0], key)[(..., *window)], edges[number]
         else:
             block, start = mask[(slice(wanted[0], wanted[-1] + 1), *window)].values, wanted[0]
         return function(wanted, [block[frame] for frame in wanted - start])

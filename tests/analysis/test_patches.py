@@ -17,10 +17,9 @@ def twin(frames, masks, zones):
 
 
 @settings(deadline=None)
-@given(st.integers(1, 12), st.integers(1, 12), st.floats(0.05, 1), st.integers(0, 2**16))
+@given(st.integers(1, 12), st.integers(1, 12), st.floats(0, 1), st.integers(0, 2**16))
 def test_patches_are_those_that_labelling_each_pixel_gives(height, width, share, seed):
     random = np.random.default_rng(seed)
     frames, masks = np.array([3, 4, 9]), random.random((3, height, width)) < share
-    masks[:, -1, 0] = True
     zones = [Zone("", random.random((height, width)) < part, (0, 0, 0, 0)) for part in (0.1, 1)]
     assert PatchFinder(zones)(frames, masks).tolist() == list(twin(frames, masks, zones))

@@ -59,6 +59,14 @@ def test_worker_processes_give_the_same_result():
             )
 
 
+def test_a_result_that_is_persisted_on_a_cluster_can_be_analysed():
+    result = detect(twins.street()[0])
+    expected = result.compute().fgbg.objects()
+    with Client(n_workers=1, processes=False, dashboard_address=None):
+        pd.testing.assert_frame_equal(result.persist().fgbg.objects(), expected)
+    assert len(expected) == 60
+
+
 def test_the_stages_are_lazy_and_add_up_to_detect():
     frames, truth = twins.street()
     with dask.config.set(scheduler=refuse_to_compute):

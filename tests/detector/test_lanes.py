@@ -55,7 +55,6 @@ def test_cast_is_astype(kinds):
     ("fold", "ufunc"),
     [
         (lanes.fold_min, np.minimum),
-        (lanes.fold_max, np.maximum),
         (lanes.fold_or, np.bitwise_or),
         (lanes.fold_sum, np.add),
     ],

@@ -224,4 +224,4 @@ def _fold(name: str) -> Any:
     return fold
 
 
-fold_min, fold_max, fold_or, fold_sum = map(_fold, ("min", "max", "or", "add"))
+fold_min, fold_or, fold_sum = map(_fold, ("min", "or", "add"))
