@@ -172,14 +172,19 @@ def command_rows(busy: Path, quiet: Path, folder: Path) -> None:
         )
 
     long, medium = videos["Busy", 1080], videos["Busy", 720]
-    one, two = (fgbg("run", long, "--workers", workers) for workers in (1, 2))
+    longer = encoded(busy, 1080, 3 * LONG_SECONDS, folder)
+    one, two, longer_one, longer_two = (
+        fgbg("run", video, "--workers", workers).seconds
+        for video, workers in product((long, longer), (1, 2))
+    )
     tiled, ingest = fgbg("run", long, "--tile", "256x256"), fgbg("ingest", medium)
     began = time.monotonic()
     silently(*FGBG, "--help")()
     rows = {
         "`fgbg --help`, seconds": time.monotonic() - began,
         "A 10-second 360p clip, seconds": fgbg("run", short).seconds,
-        "Two workers, times as fast as one": one.seconds / two.seconds,
+        "Two workers on 5 minutes, times as fast as one": one / two,
+        "Two workers on 15 minutes": longer_one / longer_two,
         "`--tile 256x256` at 1080p, of one tile's CPU time": tiled.cpu_seconds
         / runs[long].cpu_seconds,
         "`fgbg ingest` at 720p, of decoding's CPU time": ingest.cpu_seconds / decoding[medium],

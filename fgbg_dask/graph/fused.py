@@ -1,6 +1,7 @@
 """The lazy result of an array of frames, with each stretch of whole frames fused into one task."""
 
 import copy
+import mmap
 from operator import getitem
 from typing import Any
 
@@ -70,7 +71,7 @@ def _label(unused: Detector, background: Background | None, pictures: Any, start
     detector = copy.copy(unused)
     results = detector.allocate(len(pictures))
     detector.label(background, ArrayReader(pictures, start), start, start + len(pictures), results)
-    return results
+    return _compact(results)
 
 
 def _sliding_results(
@@ -97,4 +98,19 @@ def _slide(
     detector = copy.deepcopy(earlier)  # a task may run twice, so its inputs must stay as they are
     results = detector.allocate(stop - start)
     detector.run(ArrayReader(pictures, first), block, start, stop, results)
-    return results, detector
+    return _compact(results), detector
+
+
+def _compact(results: Results) -> Results:
+    """The same, with a mask that takes memory only in its rows with foreground.
+
+    Dask holds the masks of all stretches until the last is done. A new mapping reads as zeros, and
+    gets a page only where it is written. `np.zeros` would ask for huge pages.
+    """
+    mask = results["mask"]
+    pages = mmap.mmap(-1, mask.nbytes, access=mmap.ACCESS_COPY)
+    compact = np.frombuffer(pages, bool).reshape(mask.shape)
+    for time, (_, top, _, height) in enumerate(results["box"]):
+        rows = top + np.flatnonzero(mask[time, top : top + height].any(axis=1))
+        compact[time, rows] = mask[time, rows]
+    return results | {"mask": compact}
