@@ -1,5 +1,6 @@
 """Frames as every layer passes them around: the decoder's planes, upright."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -13,11 +14,18 @@ Indices = NDArray[np.int64]
 Seconds = NDArray[np.float64]
 
 NEUTRAL = 128  # the chroma of grey
+PAGE_BYTES = 4096
 
 
 def half(size: int) -> int:
     """The chroma size that covers `size` luma pixels."""
     return (size + 1) // 2
+
+
+def aligned_bytes(shape: tuple[int, ...]) -> Bytes:
+    """Room that starts on a page, and so on a cache line. A file takes it without a copy."""
+    room = np.empty(math.prod(shape) + PAGE_BYTES, np.uint8)
+    return room[-room.ctypes.data % PAGE_BYTES :][: math.prod(shape)].reshape(shape)
 
 
 @dataclass(frozen=True)

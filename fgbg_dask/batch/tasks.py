@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from fgbg_dask.batch.execute import pulse
 from fgbg_dask.batch.keeping import Keeper
 from fgbg_dask.errors import FgbgError
-from fgbg_dask.frames import Flags, FrameReader, Frames, Indices
+from fgbg_dask.frames import Flags, FrameReader, Frames, Indices, aligned_bytes
 from fgbg_dask.schema import Status, Variable, chunk_frames, ingested_variables
 from fgbg_dask.settings import Settings
-from fgbg_dask.store.chunks import Chunks, aligned_bytes
+from fgbg_dask.store.chunks import Chunks
 from fgbg_dask.store.location import storage_errors
 from fgbg_dask.store.lock import Lease
 from fgbg_dask.urls import public

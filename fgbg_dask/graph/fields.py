@@ -74,9 +74,8 @@ def refinement_fields(method: Method, frames: Frames, evidence: Evidence, first:
             last, radius = labels(foreground_passes + mrf_passes - 1), refinement.mrf_radius
             inside = around(np.ones(method.shape, np.int16), radius, np.add)
             neighbours = (2 * radius + 1) ** 2 - 1 if refinement.framed else inside - 1
-            lean = (
-                2 * (around(last.astype(np.int16), radius, np.add) - last) - neighbours
-            )  # Q_F - Q_B
+            foreground = around(last.astype(np.int16), radius, np.add) - last
+            lean = 2 * foreground - neighbours  # Q_F - Q_B
             threshold = threshold * np.exp(np.minimum(lean / refinement.gamma, 80))
         fields["effective_threshold"] = method.settings.theta * threshold
     return fields

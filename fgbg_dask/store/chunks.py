@@ -4,7 +4,6 @@ Workers use this rather than Zarr's own reader and writer, which copy each chunk
 than decoding quiet footage does. `layout` declares the same codecs to Zarr.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +13,9 @@ from numpy.typing import NDArray
 
 from fgbg_dask.frames import Flags, Indices
 from fgbg_dask.schema import Variable, chunk_frames
-from fgbg_dask.store.location import PAGE_BYTES, Location
+from fgbg_dask.store.location import Location
 
 ZSTD_LEVEL = 1
-
-
-def aligned_bytes(shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    """Room that starts on a page, so that it can be written without a copy."""
-    room = np.empty(math.prod(shape) + PAGE_BYTES, np.uint8)
-    return room[-room.ctypes.data % PAGE_BYTES :][: math.prod(shape)].reshape(shape)
 
 
 @dataclass(frozen=True)

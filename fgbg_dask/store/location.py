@@ -13,11 +13,11 @@ from uuid import uuid4
 import fsspec
 
 from fgbg_dask.errors import StoreError
+from fgbg_dask.frames import PAGE_BYTES
 from fgbg_dask.urls import absolute, is_remote, public
 
 LEDGER_FOLDER = "fgbg_ledger"
 PARTIAL_FOLDER = f"{LEDGER_FOLDER}/partial"
-PAGE_BYTES = 4096
 UNCACHED_BYTES = 2**22
 
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fgbg_dask.frames import Bytes, Indices
+from fgbg_dask.frames import Bytes, Indices, aligned_bytes
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.evidence import (
     MAX_SURPRISE,
@@ -30,7 +30,7 @@ from fgbg_dask.kernels.levels import (
     tail_score,
 )
 from fgbg_dask.kernels.places import Places, list_bits
-from fgbg_dask.kernels.sliding.ring import LANES, aligned
+from fgbg_dask.kernels.sliding.ring import LANES
 
 HOPELESS = math.ceil(-math.log(NEGLIGIBLE) * SURPRISE_STEPS)  # a surprise with the highest score
 LINE = 8  # numbers in a cache line
@@ -108,7 +108,7 @@ def shifted(weights: Floats, least: float = 0) -> Floats:
     """`weights` from `least` up, in rows that each start one later, so that loads are aligned."""
     padded = np.pad(np.where(weights >= least, weights, 0), (0, RUN + LINE))
     rows = np.lib.stride_tricks.sliding_window_view(padded, padded.size - LINE + 1)
-    out = aligned(rows.nbytes).view(np.float64).reshape(rows.shape)
+    out = aligned_bytes((rows.nbytes,)).view(np.float64).reshape(rows.shape)
     out[:] = rows
     return out
 

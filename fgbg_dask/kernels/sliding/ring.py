@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fgbg_dask.frames import Bytes
+from fgbg_dask.frames import Bytes, aligned_bytes
 from fgbg_dask.kernels.compile import inner, kernel
 from fgbg_dask.kernels.evidence import MAX_SURPRISE, SURPRISE_STEPS, Steps
 from fgbg_dask.kernels.labels import STRIP, Words
@@ -32,17 +32,11 @@ MAX_REACH = 11  # so that 255 squares fit 16 bits
 AHEAD = 16  # groups: each has its oldest slot in another page, which no processor foresees
 
 
-def aligned(size: int) -> Bytes:
-    """Room that begins where a cache line does."""
-    room = np.empty(size + LANES, np.uint8)
-    return room[-room.ctypes.data % LANES :][:size]
-
-
 def start_ring(levels: Bytes, history: int) -> tuple[Bytes, Steps]:
     """A ring with `levels` in every slot, and its tally."""
-    ring = aligned(levels.size * history).reshape(-1, history, LANES)
+    ring = aligned_bytes((levels.size // LANES, history, LANES))
     ring[:] = levels.reshape(-1, 1, LANES)
-    tally = aligned(levels.size * 8).view(np.int16).reshape(-1, 4, LANES)
+    tally = aligned_bytes((levels.size * 8,)).view(np.int16).reshape(-1, 4, LANES)
     tally[:, ANCHOR], tally[:, COUNT], tally[:, SUM:] = levels.reshape(-1, LANES), history, 0
     return ring, tally
 
